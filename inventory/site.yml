@@ -1,0 +1,25 @@
+# An example site. Every address is a documentation address: put in your own.
+# docs/site-files.md lists every key and its default.
+default_profile: xe9680
+cloud_init: cloud-init.yml.j2
+
+maas:
+  url: http://192.0.2.2:5240/MAAS
+  # A secret is {env: NAME}, {file: PATH}, {command: "pass show maas"} or {vault: FILE, key: NAME}.
+  api_key: {env: RACKCTL_MAAS_API_KEY}
+
+bmc:
+  user: root
+  password: {env: RACKCTL_BMC_PASSWORD}
+
+ssh:
+  user: ubuntu
+  # Its public half must be among the SSH keys of the API key's MAAS user.
+  # Without this line, the SSH agent's keys and ~/.ssh/id_* are used.
+  # private_key: ~/.ssh/id_ed25519
+
+limits:
+  power_ons_per_rack: 2  # a minute
+  installs: 64
+  configures: 128
+  bmc_requests: 2

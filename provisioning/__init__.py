@@ -1,0 +1,1 @@
+"""rackctl: from a rack sheet to verified GPU nodes."""

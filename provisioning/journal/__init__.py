@@ -1,0 +1,1 @@
+"""What rackctl remembers between runs."""

@@ -1,0 +1,89 @@
+"""The journal's SQLite file: its schema, its version and its one connection."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from provisioning.model.errors import RackctlError
+
+# Entry N takes a journal from version N to N + 1. Released entries never change.
+_MIGRATIONS = (
+    (
+        """CREATE TABLE nodes (
+            id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, step TEXT NOT NULL DEFAULT 'audit',
+            state TEXT NOT NULL DEFAULT 'pending', detail TEXT NOT NULL DEFAULT '', findings TEXT NOT NULL DEFAULT '[]',
+            memo TEXT NOT NULL DEFAULT '{}', hold TEXT, updated REAL)""",
+        """CREATE TABLE events (
+            id INTEGER PRIMARY KEY, at REAL NOT NULL, node TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL)""",
+        "CREATE INDEX events_by_node ON events (node, id)",
+        """CREATE TABLE tickets (
+            key TEXT PRIMARY KEY, node TEXT NOT NULL, state TEXT NOT NULL, cause TEXT NOT NULL, title TEXT NOT NULL,
+            body TEXT NOT NULL, delivered INTEGER NOT NULL DEFAULT 0)""",
+        "CREATE TABLE power_ons (rack TEXT NOT NULL, at REAL NOT NULL)",
+        "CREATE TABLE logins (endpoint TEXT PRIMARY KEY, uri TEXT NOT NULL, created TEXT NOT NULL)",
+    ),
+)
+VERSION = len(_MIGRATIONS)
+
+
+class Database:
+    """Threads take turns on one connection; SQLite's own locks order the processes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._turn = threading.RLock()
+        with self._explained():
+            self._connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+            self._connection.row_factory = sqlite3.Row
+            if self._version() < VERSION:
+                self._migrate()
+            # An intent must be on disk before its action, even if the controller then loses power.
+            self._connection.execute("PRAGMA synchronous = FULL")
+
+    def _version(self) -> int:
+        version: int = self._connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > VERSION:
+            raise RackctlError(
+                f"{self._path} has format {version}, and this rackctl reads up to {VERSION}. Upgrade rackctl."
+            )
+        return version
+
+    def _migrate(self) -> None:
+        self._connection.execute("PRAGMA journal_mode = WAL")
+        with self.transaction():
+            for migration in _MIGRATIONS[self._version() :]:
+                for statement in migration:
+                    self._connection.execute(statement)
+            self._connection.execute(f"PRAGMA user_version = {VERSION}")
+
+    def run(self, statement: str, *values: Any) -> list[sqlite3.Row]:
+        with self._turn, self._explained():
+            return self._connection.execute(statement, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. An inner transaction is part of the outer one."""
+        with self._turn, self._explained():
+            if self._connection.in_transaction:
+                yield
+                return
+            self._connection.execute("BEGIN IMMEDIATE")
+            with self._connection:
+                yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise RackctlError(
+                f"Cannot use the journal {self._path}: {error}. Check the disk's free space and the file's owner; "
+                "if the file is damaged, restore it from a backup."
+            ) from None
+
+    def close(self) -> None:
+        with self._turn:
+            self._connection.close()

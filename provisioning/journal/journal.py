@@ -1,0 +1,132 @@
+"""The journal of a site: where each node stands and how it got there."""
+
+import fcntl
+import json
+import sqlite3
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from provisioning.journal.database import Database
+from provisioning.journal.leases import Leases
+from provisioning.journal.memo import Memo
+from provisioning.journal.outbox import Outbox
+from provisioning.journal.pins import Certificates, HostKeys
+from provisioning.model.findings import Finding
+from provisioning.model.status import NodeStatus, State
+
+
+@dataclass(frozen=True)
+class Record:
+    status: NodeStatus
+    memo: Memo
+    hold: str | None = None
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        # SQLite does not wait for a lock while it switches to WAL, so first runs take turns here.
+        with (folder / "opening.lock").open("w") as opening:
+            fcntl.flock(opening, fcntl.LOCK_EX)
+            self._database = Database(folder / "journal.sqlite")
+        self._leases = Leases(folder / "leases.lock")
+        self._leased: dict[str, int] = {}
+        self.transaction = self._database.transaction
+        self.outbox = Outbox(self._database)
+        self.certificates = Certificates(folder / "certificates")
+        self.host_keys = HostKeys(folder / "known_hosts")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+        self._leases.close()
+
+    def record(self, name: str) -> Record:
+        rows = self._database.run("SELECT * FROM nodes WHERE name = ?", name)
+        return self._record(rows[0]) if rows else Record(NodeStatus(name), Memo())
+
+    def _record(self, row: sqlite3.Row) -> Record:
+        findings = tuple(Finding.from_json(each) for each in json.loads(row["findings"]))
+        status = NodeStatus(row["name"], row["step"], State(row["state"]), findings, row["detail"], row["updated"])
+        driven = status.name in self._leased or self._leases.held_by_another(row["id"])
+        if status.state is State.RUNNING and not driven:
+            status = replace(status, state=State.PENDING, detail="interrupted")
+        return Record(status, Memo.from_json(row["memo"]), row["hold"])
+
+    def names_with_tag(self, service_tag: str) -> list[str]:
+        rows = self._database.run("SELECT name FROM nodes WHERE json_extract(memo, '$.service_tag') = ?", service_tag)
+        return [row["name"] for row in rows]
+
+    def lease(self, names: Iterable[str]) -> list[str]:
+        """Takes every free lease among these nodes, and returns the names that it got."""
+        with self.transaction():
+            ids = {name: self._id(name) for name in names}
+        self._leased |= {name: node_id for name, node_id in ids.items() if self._leases.take(node_id)}
+        return [name for name in ids if name in self._leased]
+
+    def end_lease(self, name: str) -> None:
+        self._leases.give_up(self._leased.pop(name))
+
+    def _id(self, name: str) -> int:
+        self._database.run("INSERT OR IGNORE INTO nodes (name) VALUES (?)", name)
+        return int(self._database.run("SELECT id FROM nodes WHERE name = ?", name)[0]["id"])
+
+    def set_status(self, status: NodeStatus) -> None:
+        findings = json.dumps([finding.to_json() for finding in status.findings])
+        with self.transaction():
+            self._database.run(
+                "UPDATE nodes SET step = ?, state = ?, detail = ?, findings = ?, updated = ? WHERE id = ?",
+                *(status.step, status.state, status.detail, findings, time.time(), self._id(status.name)),
+            )
+            causes = ", ".join(finding.cause for finding in status.findings if finding.blocks)
+            self.log(status.name, "status", f"{status.step} {status.state} {status.detail or causes}".strip())
+
+    def set_memo(self, name: str, memo: Memo) -> None:
+        with self.transaction():
+            self._database.run("UPDATE nodes SET memo = ? WHERE id = ?", memo.to_json(), self._id(name))
+
+    def set_hold(self, name: str, reason: str | None) -> None:
+        with self.transaction():
+            self._database.run("UPDATE nodes SET hold = ? WHERE id = ?", reason, self._id(name))
+            self.log(name, "hold", "released" if reason is None else reason)
+
+    def log(self, name: str, kind: str, text: str) -> None:
+        self._database.run(
+            "INSERT INTO events (at, node, kind, text) VALUES (?, ?, ?, ?)", time.time(), name, kind, text
+        )
+
+    def take_power_on(self, rack: str, limit: int, window: float) -> float:
+        """Counts a power-on against its rack and returns 0, or returns the seconds until one is allowed."""
+        with self.transaction():
+            now = time.time()
+            self._database.run("DELETE FROM power_ons WHERE at <= ? OR at > ?", now - window, now + window)
+            recent = [row["at"] for row in self._database.run("SELECT at FROM power_ons WHERE rack = ?", rack)]
+            if len(recent) >= limit:
+                return float(min(recent) + window - now)
+            self._database.run("INSERT INTO power_ons VALUES (?, ?)", rack, now)
+            return 0
+
+    def login_ledger(self, endpoint: str) -> "_LoginLedger":
+        """Only for the holder of the node's lease: anyone else would close a login that is in use."""
+        return _LoginLedger(self._database, endpoint)
+
+
+class _LoginLedger:
+    def __init__(self, database: Database, endpoint: str) -> None:
+        self._database = database
+        self._endpoint = endpoint
+
+    def left_open(self) -> tuple[str, str] | None:
+        rows = self._database.run("SELECT uri, created FROM logins WHERE endpoint = ?", self._endpoint)
+        return (rows[0]["uri"], rows[0]["created"]) if rows else None
+
+    def opened(self, uri: str, created: str) -> None:
+        self._database.run("INSERT OR REPLACE INTO logins VALUES (?, ?, ?)", self._endpoint, uri, created)
+
+    def closed(self) -> None:
+        self._database.run("DELETE FROM logins WHERE endpoint = ?", self._endpoint)

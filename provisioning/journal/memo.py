@@ -1,0 +1,36 @@
+"""What rackctl must remember about a node to go on after a crash."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+
+
+@dataclass(frozen=True)
+class Memo:
+    service_tag: str | None = None
+    """The tag first seen at this node."""
+    claimed: bool = False
+    """The machine was found unused, or was taken over."""
+    found_running: bool = False
+    """It was on at first sight, so it stays held even if it is off later."""
+    was_ready: bool = False
+    macs: list[str] = field(default_factory=list)
+    boot_port: str | None = None
+    boot_mac: str | None = None
+    bios_job: str | None = None
+    system_id: str | None = None
+    deploy_requested: bool = False
+    """A deployment of this machine in MAAS is ours."""
+    installation_id: int | None = None
+    os_disk_serial: str | None = None
+    os_disk_path: str | None = None
+    address: str | None = None
+    attempt: dict[str, str] = field(default_factory=dict)
+    """Intents and progress of the present attempt. Cleared when a failed node is retested."""
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Memo":
+        known = {each.name for each in fields(cls)}
+        return cls(**{key: value for key, value in json.loads(text).items() if key in known})

@@ -1,0 +1,67 @@
+"""Pinned BMC certificates and SSH host keys, a file each, so that OpenSSH reads the very same pins."""
+
+import os
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+
+class _PinFiles:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+    def path(self, name: str) -> Path:
+        return self._folder / quote(name, safe=":")
+
+    def forget(self, name: str) -> None:
+        self.path(name).unlink(missing_ok=True)
+
+    def _read(self, name: str) -> str | None:
+        try:
+            return self.path(name).read_text().strip()
+        except FileNotFoundError:
+            return None
+
+    def _write(self, name: str, line: str) -> None:
+        with tempfile.NamedTemporaryFile("w", dir=self._folder, prefix=".", delete=False) as file:
+            file.write(line + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        Path(file.name).replace(self.path(name))
+
+
+class Certificates(_PinFiles):
+    """SHA-256 fingerprints by BMC address."""
+
+    def get(self, endpoint: str) -> str | None:
+        return self._read(endpoint)
+
+    def pin(self, endpoint: str, fingerprint: str) -> None:
+        self._write(endpoint, fingerprint)
+
+    def pin_or_get(self, endpoint: str, fingerprint: str) -> str:
+        if (pinned := self.get(endpoint)) is None:
+            self.pin(endpoint, fingerprint)
+        return fingerprint if pinned is None else pinned
+
+
+class HostKeys(_PinFiles):
+    """known_hosts files by node name. A key is written `type base64`."""
+
+    def get(self, node: str) -> str | None:
+        text = self._read(node)
+        return None if text is None else " ".join(text.split()[1:3])
+
+    def pin(self, node: str, key: str) -> None:
+        self._write(node, f"{node.lower()} {key}")
+
+
+class CertificatesInMemory:
+    """For a command that runs without a site, and so leaves no file behind."""
+
+    def __init__(self) -> None:
+        self._pins: dict[str, str] = {}
+
+    def pin_or_get(self, endpoint: str, fingerprint: str) -> str:
+        return self._pins.setdefault(endpoint, fingerprint)

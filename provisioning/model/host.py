@@ -1,0 +1,28 @@
+"""What an installed node says about itself over SSH. None means unreadable."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class HostDisk:
+    name: str
+    model: str | None
+    serial: str | None
+    size_bytes: int
+    holds_root: bool
+
+
+@dataclass(frozen=True)
+class HostFacts:
+    hostname: str | None = None
+    service_tag: str | None = None
+    os_release: str | None = None
+    cloud_init: str | None = None
+    cloud_init_detail: str = ""
+    disks: tuple[HostDisk, ...] | None = None
+    gpu_addresses: tuple[str, ...] | None = None
+    clock_ahead_seconds: float | None = None
+    failed_units: tuple[str, ...] | None = None
+    exporter_answers: bool | None = None
+    unreadable: Mapping[str, str] = field(default_factory=dict)

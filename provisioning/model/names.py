@@ -1,0 +1,44 @@
+"""Host ranges, MAC addresses and the order in which people expect names."""
+
+import re
+from collections.abc import Iterable
+
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.RangeSet import RangeSetException
+
+from provisioning.model.errors import RackctlError
+
+_LARGEST_RANGE = 100_000
+
+
+def expand(host_range: str) -> list[str]:
+    try:
+        if any(int(last) - int(first) > _LARGEST_RANGE for first, last in _spans(host_range)):
+            raise ValueError("it is too large")
+        names = NodeSet(host_range, resolver=RESOLVER_NOGROUP)
+        if not 0 < len(names) <= _LARGEST_RANGE:
+            raise ValueError("it is empty or too large")
+    except (NodeSetException, RangeSetException, ValueError) as error:
+        raise RackctlError(f"'{host_range}' is not a host range ({error}). Write it like gpu[001-008,017].") from None
+    return list(names)
+
+
+def _spans(host_range: str) -> list[tuple[str, str]]:
+    return re.findall(r"[\[,](\d+)-(\d+)", host_range)
+
+
+def fold(names: Iterable[str]) -> str:
+    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+
+
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A sort key under which Slot.2 comes before Slot.10."""
+    return [(int(piece), "") if piece.isdecimal() else (-1, piece) for piece in re.split(r"(\d{1,18})", name)]
+
+
+def normal_mac(text: object) -> str | None:
+    """Lower-case with colons, or None for anything blank, zero or malformed."""
+    digits = re.sub(r"[:.\-\s]", "", text).lower() if isinstance(text, str) else ""
+    if not re.fullmatch(r"[0-9a-f]{12}", digits) or digits in ("0" * 12, "f" * 12):
+        return None
+    return ":".join(digits[at : at + 2] for at in range(0, 12, 2))

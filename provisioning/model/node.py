@@ -1,0 +1,64 @@
+"""A node as the rack sheet describes it."""
+
+import re
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from provisioning.model.secret import Secret
+
+_HOST_NAME = re.compile(r"[a-z0-9_]([a-z0-9_-]{0,62})(\.[a-z0-9_][a-z0-9_-]{0,62})*\.?")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    scheme: str
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Endpoint":
+        """Read a host, `host:port` or URL. Raises ValueError with the reason."""
+        if "://" not in text:
+            bare_ipv6 = text.count(":") > 1 and not text.startswith("[")
+            text = f"https://[{text}]" if bare_ipv6 else f"https://{text}"
+        try:
+            url = urlsplit(text)
+            host, port = url.hostname or "", url.port
+        except ValueError:
+            raise ValueError("it is not a host, host:port or URL") from None
+        if url.scheme not in ("https", "http"):
+            raise ValueError("a URL must start with https:// or http://")
+        if url.username is not None:
+            raise ValueError("a login does not belong in an address")
+        if url.path.rstrip("/") not in ("", "/redfish", "/redfish/v1") or url.query:
+            raise ValueError("it must not have a path")
+        if ":" in host or re.fullmatch(r"[\d.]+", host):
+            try:
+                host = str(ip_address(host))
+            except ValueError:
+                raise ValueError("it is not a valid IP address") from None
+        elif not _HOST_NAME.fullmatch(host):
+            raise ValueError("it is not a valid host name")
+        return cls(url.scheme, host, port or (443 if url.scheme == "https" else 80))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    bmc: str
+    service_tag: str | None = None
+    rack: str | None = None
+    unit: int | None = None
+    profile: str | None = None
+    ip: str | None = None
+    switch: str | None = None
+    switch_port: str | None = None
+    password: Secret | None = None
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint.parse(self.bmc)

@@ -1,0 +1,81 @@
+"""A site: its folder, settings, nodes and profiles."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from provisioning.model.errors import RackctlError
+from provisioning.model.node import Node
+from provisioning.model.profile import Profile
+from provisioning.model.secret import Login
+from provisioning.site import strict_yaml
+from provisioning.site.settings import Settings
+from provisioning.site.sheet import read_sheet
+
+
+@dataclass(frozen=True)
+class Site:
+    folder: Path
+    settings: Settings
+    nodes: tuple[Node, ...]
+    profiles: Mapping[str, Profile]
+    has_settings_file: bool
+
+    @property
+    def state_folder(self) -> Path:
+        return self.folder / ".rackctl"
+
+    def path(self, setting: str) -> Path:
+        return self.folder / Path(setting).expanduser()
+
+    def existing_file(self, setting: str | None, key: str) -> Path | None:
+        if setting and not self.path(setting).is_file():
+            raise RackctlError(f"{key} in site.yml names {self.path(setting)}, which is not a file. Mend the path.")
+        return self.path(setting) if setting else None
+
+    def profile_of(self, node: Node) -> Profile | None:
+        return self.profiles.get(node.profile or "")
+
+    def bmc_logins(self, nodes: Iterable[Node]) -> dict[str, Login]:
+        """A password in the sheet wins over the site's, which is fetched only if some node needs it."""
+        user = self.settings.bmc.user or os.environ.get("RACKCTL_BMC_USER") or "root"
+        shared = None
+        logins = {}
+        for node in nodes:
+            if (password := node.password) is None:
+                password = shared = shared or self.settings.bmc.password.resolve(self.folder, "BMC password")
+            logins[node.name] = Login(user, password)
+        return logins
+
+
+def load_site(folder: Path | None, *, sheet: Path | None = None, needs_settings: bool = True) -> Site:
+    folder = (folder or Path(os.environ.get("RACKCTL_SITE") or ".")).resolve()
+    if not folder.is_dir():
+        raise RackctlError(f"The site folder {folder} does not exist. Make it with `rackctl init`.")
+    has_settings_file = (folder / "site.yml").exists()
+    if not has_settings_file and (needs_settings or not (sheet or (folder / "nodes.csv").exists())):
+        other_way = "" if needs_settings else ", a rack sheet with --sheet"
+        raise RackctlError(
+            f"There is no site.yml in {folder}. Name a site with --site{other_way}, or run `rackctl init`."
+        )
+    settings = strict_yaml.load(folder / "site.yml", Settings) if has_settings_file else Settings()
+    nodes = read_sheet(sheet or folder / Path(settings.sheet).expanduser())
+    if not has_settings_file:
+        return Site(folder, settings, nodes, {}, has_settings_file)
+    nodes = tuple(replace(node, profile=node.profile or settings.default_profile) for node in nodes)
+    return Site(folder, settings, nodes, _load_profiles(folder / "profiles", nodes), has_settings_file)
+
+
+def _load_profiles(folder: Path, nodes: tuple[Node, ...]) -> dict[str, Profile]:
+    files = {path.stem.lower(): path for suffix in ("yaml", "yml") for path in folder.glob(f"*.{suffix}")}
+    profiles = {}
+    for node in nodes:
+        if node.profile and node.profile not in profiles:
+            if node.profile.lower() not in files:
+                raise RackctlError(
+                    f"{node.name} has the profile '{node.profile}', which is not in {folder} "
+                    f"(there: {', '.join(sorted(files)) or 'none'}). Add it, or mend the name."
+                )
+            profiles[node.profile] = strict_yaml.load(files[node.profile.lower()], Profile)
+    return profiles

@@ -1,0 +1,94 @@
+"""The schema of site.yml. The defaults are those of a site with 511 servers."""
+
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import Field, PositiveInt, field_validator
+
+from provisioning.model.profile import Section
+from provisioning.site.secrets import SecretReference
+
+Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+
+
+class Maas(Section):
+    url: str
+    api_key: SecretReference = SecretReference(env="RACKCTL_MAAS_API_KEY")
+    ca_file: str | None = None
+    kernel: str | None = None
+    timeout: Seconds = 120
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_web_address(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.port == 0:
+            raise ValueError("write it like http://maas.example.com:5240/MAAS, with no login")
+        return url
+
+
+class Bmc(Section):
+    user: str | None = None
+    password: SecretReference = SecretReference(env="RACKCTL_BMC_PASSWORD")
+    ca_file: str | None = None
+    timeout: Seconds = 60
+
+
+class Ssh(Section):
+    user: str = Field(default="ubuntu", pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$")
+    port: int = Field(default=22, ge=1, le=65535)
+    private_key: str | None = None
+    timeout: Seconds = 30
+
+
+class Ansible(Section):
+    playbook: str | None = None
+    forks: PositiveInt = 32
+    batch_wait: Seconds = 30
+    notice: str | None = None
+
+
+class Limits(Section):
+    power_ons_per_rack: PositiveInt = 2
+    power_on_window: Seconds = 60
+    installs: PositiveInt = 64
+    configures: PositiveInt = 128
+    bmc_requests: int = Field(default=2, ge=1, le=8)
+    maas_requests: PositiveInt = 8
+    workers: PositiveInt = 128
+
+
+class Deadlines(Section):
+    power: Seconds = 300
+    post: Seconds = 1800
+    bios_job: Seconds = 2700
+    commission: Seconds = 2400
+    install: Seconds = 3600
+    ssh: Seconds = 1200
+    configure: Seconds = 7200
+    outage: Seconds = 600
+
+
+class Polling(Section):
+    power: Seconds = 5
+    bmc: Seconds = 20
+    maas: Seconds = 30
+    ssh: Seconds = 10
+
+
+class Tickets(Section):
+    folder: str = ".rackctl/tickets"
+
+
+class Settings(Section):
+    sheet: str = "nodes.csv"
+    default_profile: str | None = None
+    cloud_init: str | None = None
+    maas: Maas | None = None
+    bmc: Bmc = Bmc()
+    ssh: Ssh = Ssh()
+    ansible: Ansible = Ansible()
+    limits: Limits = Limits()
+    deadlines: Deadlines = Deadlines()
+    polling: Polling = Polling()
+    tickets: Tickets = Tickets()
