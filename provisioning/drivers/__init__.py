@@ -1,0 +1,1 @@
+"""Clients of the outside world. They parse remote data once, and never print or exit."""

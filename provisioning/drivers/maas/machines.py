@@ -1,0 +1,156 @@
+"""The operations on machines. rackctl drives power itself, so MAAS gets manual power and never touches a BMC."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import yaml
+
+from provisioning.drivers.maas.api import Api, Refused, Unavailable
+from provisioning.model.maas import SERIES, Address, Disk, InstallerDisk, Interface, Machine, Status
+from provisioning.model.names import normal_mac
+
+_LOG_LINES = 12
+
+
+@contextmanager
+def expected_shape(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError, yaml.YAMLError) as error:
+        raise Unavailable(f"{what} is not in the form that MAAS 3.4 gives ({type(error).__name__})") from None
+
+
+class Machines:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def get(self, system_id: str) -> Machine | None:
+        try:
+            return parse_machine(self._api.read(f"machines/{system_id}/"))
+        except Refused as error:
+            if error.status == 404 and "No Machine matches" in str(error):
+                return None
+            raise
+
+    def with_any_mac(self, macs: Sequence[str]) -> list[Machine]:
+        """The filter does not normalise, and an empty one would fetch every machine."""
+        wanted = [mac for mac in map(normal_mac, macs) if mac]
+        return [parse_machine(each) for each in self._api.read("machines/", {"mac_address": wanted})] if wanted else []
+
+    def named(self, hostname: str) -> Machine | None:
+        return next((parse_machine(each) for each in self._api.read("machines/", {"hostname": hostname})), None)
+
+    def create(self, hostname: str, mac: str) -> None:
+        form = {"hostname": hostname, "architecture": "amd64/generic", "mac_addresses": mac, "power_type": "manual"}
+        self._api.send("POST", "machines/", form=form | {"commission": "false"})
+
+    def adopt(self, system_id: str, hostname: str) -> None:
+        self._api.send("PUT", f"machines/{system_id}/", form={"hostname": hostname, "power_type": "manual"})
+
+    def commission(self, system_id: str) -> None:
+        # MAAS does not remember this flag.
+        self._api.act(f"machines/{system_id}/", "commission", {"skip_bmc_config": "true"})
+
+    def abort(self, system_id: str) -> None:
+        self._api.act(f"machines/{system_id}/", "abort")
+
+    def override_failed_testing(self, system_id: str) -> None:
+        self._api.act(f"machines/{system_id}/", "override_failed_testing")
+
+    def erases_on_release(self) -> bool:
+        return self._api.read("maas/", {"op": "get_config", "name": "enable_disk_erasing_on_release"}) is not False
+
+    def release(self, system_id: str) -> None:
+        self._api.act(f"machines/{system_id}/", "release")
+
+    def set_boot_disk(self, system_id: str, disk: Disk) -> None:
+        self._api.act(f"nodes/{system_id}/blockdevices/{disk.id}/", "set_boot_disk")
+
+    def lay_out_boot_disk(self, system_id: str) -> None:
+        """Without this, `/` stays on the disk that was the boot disk before."""
+        self._api.act(f"machines/{system_id}/", "set_storage_layout", {"storage_layout": "flat"})
+
+    def forget_disk(self, system_id: str, disk: Disk) -> None:
+        """Deletes only the record. The installer wipes every disk that MAAS has a record of."""
+        self._api.send("DELETE", f"nodes/{system_id}/blockdevices/{disk.id}/")
+
+    def set_static_address(self, system_id: str, interface: Interface, subnet_id: int, ip: str) -> None:
+        # Without force, the address is added beside the automatic one.
+        form = {"mode": "STATIC", "subnet": str(subnet_id), "ip_address": ip, "force": "true"}
+        self._api.act(f"nodes/{system_id}/interfaces/{interface.id}/", "link_subnet", form)
+
+    def deploy(self, system_id: str, user_data: str, kernel: str | None) -> None:
+        form = {"distro_series": SERIES, "user_data": base64.b64encode(user_data.encode()).decode()}
+        self._api.act(f"machines/{system_id}/", "deploy", form | ({"hwe_kernel": kernel} if kernel else {}))
+
+    def installer_disks(self, system_id: str) -> list[InstallerDisk] | None:
+        """None if the configuration leaves the choice of disk to the installer. It holds a token: never log it."""
+        text = self._api.send("GET", f"machines/{system_id}/", query={"op": "get_curtin_config"}).text
+        with expected_shape("the installer's configuration"):
+            storage = yaml.load(text, Loader=yaml.BaseLoader).get("storage")
+            if not storage:
+                return None
+            disks = [each for each in storage["config"] if each["type"] == "disk"]
+            return [InstallerDisk(each.get("serial"), each.get("path"), each.get("model")) for each in disks]
+
+    def recent_events(self, system_id: str) -> list[str]:
+        # With `system_id=` in place of `id=`, MAAS returns every machine's events.
+        answer = self._api.read("events/", {"op": "query", "id": system_id, "limit": "8"})
+        with expected_shape("the list of events"):
+            return [f"{each['type']} {each['description']}".strip() for each in reversed(answer["events"])]
+
+    def failed_scripts(self, system_id: str, stage: str) -> list[str]:
+        """The status of the set is no guide: it can say Aborted where a script has Failed."""
+        answer = self._api.read(f"nodes/{system_id}/results/current-{stage}/", {"include_output": "1"})
+        with expected_shape("the script results"):
+            failed = [each for each in answer["results"] if each["status_name"].startswith(("Failed", "Timed out"))]
+            outputs = [base64.b64decode(each.get("output") or "").decode(errors="replace") for each in failed]
+            return [
+                f"{each['name']} {each['status_name']}: {' | '.join(_tail(output)[-3:])}"
+                for each, output in zip(failed, outputs, strict=True)
+            ]
+
+    def installation_log(self, system_id: str) -> list[str]:
+        """Its last lines. A release drops it."""
+        query = {"op": "download", "filetype": "txt"}
+        return _tail(self._api.send("GET", f"nodes/{system_id}/results/current-installation/", query=query).text)
+
+
+def _tail(log: str) -> list[str]:
+    lines = (line.strip()[:300] for line in log.splitlines() if line.strip())
+    return [line for line in lines if "token" not in line.lower()][-_LOG_LINES:]
+
+
+def parse_machine(body: Any) -> Machine:
+    with expected_shape("a machine"):
+        serial = (body.get("hardware_info") or {}).get("system_serial")
+        return Machine(
+            system_id=body["system_id"],
+            hostname=body["hostname"],
+            status=Status(body["status"]) if body["status"] in list(Status) else Status.OTHER,
+            status_name=body["status_name"],
+            owner=body["owner"],
+            locked=body["locked"],
+            power_type=body["power_type"],
+            netboot=body["netboot"],
+            installation_id=body["current_installation_result_id"],
+            service_tag=None if serial == "Unknown" else serial,
+            boot_disk_id=(body["boot_disk"] or {}).get("id"),
+            disks=tuple(map(_parse_disk, body["physicalblockdevice_set"])),
+            interfaces=tuple(map(_parse_interface, body["interface_set"])),
+        )
+
+
+def _parse_disk(body: Any) -> Disk:
+    filesystems = [each["filesystem"] for each in (body, *body["partitions"]) if each["filesystem"]]
+    mount_points = tuple(each["mount_point"] for each in filesystems if each["mount_point"])
+    model, serial, path = (body[key] or None for key in ("model", "serial", "id_path"))
+    return Disk(body["id"], body["name"], model, serial, path, body["size"], mount_points)
+
+
+def _parse_interface(body: Any) -> Interface:
+    addresses = tuple(Address(each["mode"], each.get("ip_address")) for each in body["links"])
+    # A VLAN, bond or bridge repeats the MAC of its parent.
+    return Interface(body["id"], normal_mac(body["mac_address"]) if body["type"] == "physical" else None, addresses)

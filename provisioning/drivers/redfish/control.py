@@ -1,0 +1,160 @@
+"""Power, boot override and BIOS settings. Every write is preceded by a fresh look at the service tag."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from provisioning.drivers.redfish import dell, errors
+from provisioning.drivers.redfish.fields import Resource, dig, last_segment, link, objects, power, text
+from provisioning.drivers.redfish.parts import bios_values
+from provisioning.drivers.redfish.server import Server
+from provisioning.drivers.redfish.session import Session
+from provisioning.drivers.redfish.transport import Reply
+from provisioning.drivers.redfish.tree import Tree
+from provisioning.model.hardware import BiosValue, Job, Post, Power
+
+BOOT_TARGETS = {"pxe": "Pxe", "http": "UefiHttp", "setup": "BiosSetup", "disk": "Hdd"}
+_THROUGH_POST = ("SystemHardwareInitializationComplete", "SetupEntered", "OSBootStarted", "OSRunning")
+
+
+class Control:
+    def __init__(self, session: Session, service_tag: str | None) -> None:
+        """With no expected tag, the first one that is read becomes the expected one."""
+        self.session = session
+        self._expected_tag = service_tag
+        self._system_uri: str | None = None
+
+    def _server(self) -> Server:
+        tree = Tree(self.session)
+        # Checked before the login too, so that a stranger's BMC is not sent this node's password.
+        if announced := dell.tag_without_login(tree.root):
+            self._require_tag(announced)
+        server = Server(tree, self._system_uri)
+        self._require_tag(server.service_tag)
+        self._system_uri = link(server.system)
+        return server
+
+    def _require_tag(self, found: str | None) -> None:
+        if self._expected_tag is None:
+            self._expected_tag = found
+        elif (found or "").upper() != self._expected_tag.upper():
+            raise errors.WrongServer(
+                f"the BMC at {self.session.transport.endpoint} holds the service tag {found or '(blank)'}, "
+                f"not {self._expected_tag}"
+            )
+
+    def service_tag(self) -> str | None:
+        return self._server().service_tag
+
+    def power(self) -> Power:
+        state = power(self._server().system)
+        if state is None:
+            raise errors.Busy("the BMC does not know whether the host is on")
+        return state
+
+    def reset(self, kind: str) -> None:
+        """A 409 is neither success nor failure: only reading the power state tells."""
+        target = text(self._server().system, "Actions", "#ComputerSystem.Reset", "target")
+        if target is None:
+            raise errors.Malformed("the system offers no reset action")
+        try:
+            self.session.write("POST", target, {"ResetType": kind})
+        except errors.Refused as error:
+            if error.status != 409:
+                raise
+
+    def boot_once_from(self, source: str) -> None:
+        """The boot mode is left out: sending it, even unchanged, queues a BIOS job on iDRAC."""
+        target = BOOT_TARGETS[source]
+        change = {"Boot": {"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": "Once"}}
+        server = self._server()
+        written = server.system
+        try:
+            self._patch(written, change)
+        except errors.Refused as error:
+            # iDRAC10 takes this only on Settings. iDRAC9 7.x advertises Settings too, but refuses it there.
+            settings = server.tree.follow(written, "@Redfish.Settings", "SettingsObject")
+            if error.status not in (400, 405) or "BootSourceOverrideTarget" not in (dig(settings, "Boot") or {}):
+                raise
+            written = settings or {}
+            self._patch(written, change)
+        if not any(self._overrides(uri, target) for uri in dict.fromkeys((link(written), self._system_uri)) if uri):
+            raise errors.Busy(f"the boot override {target} was accepted but does not read back")
+
+    def _overrides(self, uri: str, target: str) -> bool:
+        boot = self.session.get(uri).get("Boot")
+        return (
+            text(boot, "BootSourceOverrideTarget") == target and text(boot, "BootSourceOverrideEnabled") != "Disabled"
+        )
+
+    def _patch(self, resource: Resource, change: dict[str, Any]) -> Reply:
+        uri = str(link(resource))
+        try:
+            return self.session.write("PATCH", uri, change)
+        except errors.Refused as error:
+            if error.status not in (412, 428):
+                raise
+        # Nothing was changed. Some BMCs insist on an ETag, and iDRAC10 can answer 412 once for no reason.
+        etag = self.session.etag(uri)
+        return self.session.write("PATCH", uri, change, {"If-Match": etag} if etag else None)
+
+    def post_progress(self) -> tuple[Post, str] | None:
+        """How far POST has come, with the BMC's word for it, or None where the BMC cannot tell."""
+        server = self._server()
+        if server.is_dell and (progress := dell.post_progress(server.tree, server.manager())):
+            return progress
+        state = text(server.system, "BootProgress", "LastState")
+        if state is None or state == "OEM":
+            return None
+        return Post.FINISHED if state in _THROUGH_POST else Post.RUNNING, state
+
+    def jobs(self) -> list[Job]:
+        server = self._server()
+        if server.is_dell:
+            return dell.jobs(server.tree, server.manager())
+        try:
+            tasks = server.tree.members(server.tree.follow(server.tree.root, "Tasks"), "Tasks")
+        except errors.Refused as error:
+            if error.status not in (404, 501):
+                raise
+            return []
+        return [_task_as_job(each) for each in tasks or []]
+
+    def bios(self) -> dict[str, BiosValue]:
+        server = self._server()
+        return bios_values(server.tree.follow(server.system, "Bios")) or {}
+
+    def pending_bios(self) -> dict[str, BiosValue]:
+        """Values that are staged and differ from the present ones."""
+        present, settings = self._bios_and_settings()
+        values = bios_values(present) or {}
+        return {name: value for name, value in (bios_values(settings) or {}).items() if value != values.get(name)}
+
+    def stage_bios(self, values: Mapping[str, BiosValue]) -> str | None:
+        """Returns the id of the job that applies them at the next boot. Without an apply time there would be none."""
+        change = {"Attributes": dict(values), "@Redfish.SettingsApplyTime": {"ApplyTime": "OnReset"}}
+        reply = self._patch(self._bios_and_settings()[1], change)
+        job_id = last_segment(reply.headers.get("Location"))
+        return job_id if job_id.startswith("JID_") else None
+
+    def _bios_and_settings(self) -> tuple[Resource, Resource]:
+        server = self._server()
+        present = server.tree.follow(server.system, "Bios")
+        settings = server.tree.follow(present, "@Redfish.Settings", "SettingsObject")
+        if present is None or settings is None:
+            raise errors.Malformed("the system offers no BIOS settings")
+        return present, settings
+
+
+def _task_as_job(task: Resource) -> Job:
+    state = text(task, "TaskState") or "Unknown"
+    return Job(
+        id=text(task, "Id") or "",
+        name=text(task, "Name") or "",
+        state=state,
+        message="; ".join(text(each, "Message") or "" for each in objects(task, "Messages")),
+        changes_bios=False,
+        finished=state in ("Completed", "Killed", "Exception", "Cancelled"),
+        succeeded=state == "Completed",
+        scheduled=state != "New",
+        writing=state == "Running",
+    )

@@ -1,0 +1,71 @@
+"""Reads fields of Redfish JSON, in which anything may be missing, null, blank or of another type."""
+
+import math
+from typing import Any
+
+from provisioning.model.hardware import Health, Power
+
+Resource = dict[str, Any]
+_HEALTH = {"ok": Health.OK, "warning": Health.WARNING, "critical": Health.CRITICAL}
+_POWER = {"On": Power.ON, "Off": Power.OFF, "PoweringOn": Power.CHANGING, "PoweringOff": Power.CHANGING}
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text(resource: Any, *keys: str) -> str | None:
+    value = dig(resource, *keys)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)
+    # JSON can spell half of a surrogate pair, which no file or terminal accepts.
+    return (value.encode(errors="replace").decode().strip() or None) if isinstance(value, str) else None
+
+
+def number(resource: Any, *keys: str) -> float | None:
+    value = dig(resource, *keys)
+    return value if type(value) is int or (type(value) is float and math.isfinite(value)) else None
+
+
+def whole_number(resource: Any, *keys: str) -> int | None:
+    value = number(resource, *keys)
+    return None if value is None else int(value)
+
+
+def objects(resource: Any, *keys: str) -> list[Resource]:
+    value = dig(resource, *keys)
+    return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
+
+
+def link(resource: Any, *keys: str) -> str | None:
+    return next(iter(links(resource, *keys)), None)
+
+
+def links(resource: Any, *keys: str) -> list[str]:
+    # iDRAC8 writes some links as bare strings.
+    value = dig(resource, *keys)
+    listed = value if isinstance(value, list) else [value]
+    found = (each if isinstance(each, str) else text(each, "@odata.id") for each in listed)
+    return list(dict.fromkeys(each.rstrip("/") for each in found if each and "/" in each))
+
+
+def last_segment(uri: str | None) -> str:
+    return (uri or "").rstrip("/").rpartition("/")[2]
+
+
+def identifier(resource: Resource) -> str:
+    return text(resource, "Id") or text(resource, "MemberId") or last_segment(link(resource))
+
+
+def health(resource: Any, *keys: str) -> Health | None:
+    return _HEALTH.get((text(resource, *(keys or ("Status", "Health"))) or "").lower())
+
+
+def is_absent(resource: Resource) -> bool:
+    return text(resource, "Status", "State") == "Absent"
+
+
+def power(system: Resource) -> Power | None:
+    return _POWER.get(text(system, "PowerState") or "")

@@ -1,0 +1,65 @@
+"""Reads everything that an audit needs from one BMC, and writes nothing."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from provisioning.drivers.redfish import dell, parts
+from provisioning.drivers.redfish.fields import health, number, power, text
+from provisioning.drivers.redfish.network import NetworkReader, with_neighbours
+from provisioning.drivers.redfish.server import Server
+from provisioning.drivers.redfish.session import Session
+from provisioning.drivers.redfish.tree import READ_FAILURES, Tree
+from provisioning.model.hardware import Hardware
+from provisioning.model.names import natural_order
+
+
+def read_hardware(session: Session) -> Hardware:
+    """Raises a BmcError only if not even the system can be read. Any other gap is named in `unreadable`."""
+    server = Server(Tree(session))
+    tree, system, network = server.tree, server.system, NetworkReader(server)
+    # The longest chains of requests start first, which keeps both connections busy to the end.
+    sections: dict[str, Callable[[], Any]] = {
+        "nics": network.read,
+        "faults": lambda: dell.current_faults(tree, server.manager()) if server.is_dell else None,
+        "drives": lambda: parts.drives(server),
+        "firmware": lambda: parts.firmware(server),
+        "gpus": lambda: parts.gpus(server),
+        "dimms": lambda: parts.dimms(server),
+        "psus": lambda: parts.psus(server),
+        "bios": lambda: parts.bios(server),
+        "neighbours": lambda: dell.neighbours(tree, system, server.manager()) if server.is_dell else {},
+        "bmc_version": lambda: text(server.manager(), "FirmwareVersion"),
+    }
+    found, unreadable = _read_all(sections, session.transport.access.requests_at_once)
+    if network.problem:
+        unreadable["nics"] = network.problem
+    neighbours = found.pop("neighbours", None)
+    if found.get("nics") and neighbours:
+        found["nics"] = tuple(with_neighbours(nic, neighbours) for nic in found["nics"])
+    for name in ("gpus", "dimms", "drives", "firmware"):
+        if found.get(name):
+            found[name] = tuple(sorted(found[name], key=lambda part: natural_order(part.id)))
+    return Hardware(
+        service_tag=server.service_tag,
+        manufacturer=text(system, "Manufacturer"),
+        model=text(system, "Model"),
+        bios_version=text(system, "BiosVersion"),
+        power=power(system),
+        health=health(system),
+        memory_gib=number(system, "MemorySummary", "TotalSystemMemoryGiB"),
+        failing_subsystems=dell.failing_subsystems(system),
+        unreadable=unreadable,
+        **found,
+    )
+
+
+def _read_all(sections: dict[str, Callable[[], Any]], lanes: int) -> tuple[dict[str, Any], dict[str, str]]:
+    found, unreadable = {}, {}
+    with ThreadPoolExecutor(lanes) as pool:
+        for name, future in {name: pool.submit(read) for name, read in sections.items()}.items():
+            try:
+                found[name] = future.result()
+            except READ_FAILURES as error:
+                unreadable[name] = str(error)
+    return found, unreadable

@@ -1,0 +1,255 @@
+"""A login to one BMC. Reads are retried; writes are not."""
+
+import base64
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from provisioning.drivers.redfish import errors
+from provisioning.drivers.redfish.fields import Resource, link, text
+from provisioning.drivers.redfish.transport import Access, Dropped, Reply, Transport
+from provisioning.model.errors import Cancelled
+from provisioning.model.node import Endpoint
+from provisioning.model.protocols import LoginLedger
+from provisioning.model.secret import Login, redact
+
+SERVICE_ROOT = "/redfish/v1/"
+_REDIRECTS = (301, 302, 303, 307, 308)
+_NO_SESSION_SERVICE = (404, 405, 501)
+_NO_FREE_SLOT = frozenset({"RAC0218", "SessionLimitExceeded"})
+_MUST_CHANGE_PASSWORD = frozenset({"SWC1908", "PasswordChangeRequired"})
+_DATA_NOT_READY = "SYS518"
+# The gap after SYS518 can be near 20 s.
+_LONGEST_PATIENCE = 30
+_MOST_DROPS = 4
+_SILENCES_BEFORE_GIVING_UP = 3
+_LOGOUT_SECONDS = 20
+
+
+class Session:
+    def __init__(self, endpoint: Endpoint, login: Login, access: Access, ledger: LoginLedger | None = None) -> None:
+        self.transport = Transport(endpoint, access)
+        self._login, self._access, self._ledger = login, access, ledger
+        self._root: Resource | None = None
+        self._credentials: dict[str, str] = {}
+        self._login_uri: str | None = None
+        self._login_failure: errors.BmcError | None = None
+        self._logging_in = threading.Lock()
+        self._silences: list[errors.BmcError] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def root(self) -> Resource:
+        """The service root, which needs no login."""
+        if self._root is None:
+            reply = self._patiently("GET", SERVICE_ROOT, None, {})
+            if reply.status == 401 and reply.body:
+                # Against the standard, but seen. Until the root is readable there is no session link to follow.
+                self._credentials = self._basic_credentials()
+                reply = self._send("GET", SERVICE_ROOT)
+            self._root = self._checked_root(reply)
+        return self._root
+
+    def _checked_root(self, reply: Reply) -> Resource:
+        where = f"{self.transport.endpoint}{SERVICE_ROOT}"
+        if reply.status >= 500:
+            raise errors.Busy(f"{where} answers {self._quote(reply)}")
+        if reply.status == 400:
+            raise errors.NotRedfish(
+                f"{where} answers HTTP 400. An iDRAC does so for a host name that it does not know: "
+                "use its IP address, or see its WebServer.1.HostHeaderCheck setting"
+            )
+        if not reply.ok or reply.body is None or not link(reply.body, "Systems"):
+            raise errors.NotRedfish(
+                f"{where} answers HTTP {reply.status} with no Redfish service root that has systems"
+            )
+        return reply.body
+
+    def get(self, uri: str, *, patient: bool = True) -> Resource:
+        reply = self._checked(f"GET {uri}", self._send("GET", uri, patient=patient))
+        if reply.body is None or "error" in reply.body:
+            raise errors.Malformed(f"GET {uri} did not return a JSON resource")
+        return reply.body
+
+    def etag(self, uri: str) -> str | None:
+        reply = self._checked(f"GET {uri}", self._send("GET", uri))
+        return reply.headers.get("ETag") or text(reply.body, "@odata.etag")
+
+    def query(self, uri: str, body: Any) -> Resource:
+        """A POST that only reads, and so may be repeated."""
+        return self._checked(f"POST {uri}", self._send("POST", uri, body)).body or {}
+
+    def write(self, method: str, uri: str, body: Any, headers: Mapping[str, str] | None = None) -> Reply:
+        reply = self.transport.send(method, uri, body, {**self.log_in(), **(headers or {})})
+        if reply.status == 401 and not reply.message_ids & _MUST_CHANGE_PASSWORD:
+            raise errors.Busy(f"{method} {uri}: the login had ended")
+        return self._checked(f"{method} {uri}", reply)
+
+    def _checked(self, request: str, reply: Reply) -> Reply:
+        if reply.ok:
+            return reply
+        message = f"{request}: {self._quote(reply)}"
+        if reply.message_ids & _MUST_CHANGE_PASSWORD:
+            raise errors.PasswordChangeRequired(message)
+        if (reply.status >= 500 and reply.status != 501) or _DATA_NOT_READY in reply.message_ids:
+            raise errors.Busy(message)
+        raise errors.Refused(message, reply.status, reply.message_ids)
+
+    def _quote(self, reply: Reply) -> str:
+        return redact(str(reply), [self._login.password])[:500]
+
+    def _send(self, method: str, uri: str, body: Any = None, *, patient: bool = True) -> Reply:
+        credentials = self.log_in()
+        reply = self._patiently(method, uri, body, credentials, patient=patient)
+        if reply.status != 401 or reply.message_ids & _MUST_CHANGE_PASSWORD:
+            return reply
+        if "Authorization" in credentials:
+            self._login_failure = errors.LoginRefused(f"the login of '{self._login.user}' was refused: HTTP 401")
+            raise self._login_failure
+        # A restart of the BMC ends every token. The password was good, so it may be used again.
+        with self._logging_in:
+            if self._credentials is credentials:
+                self._log_out()
+        return self._patiently(method, uri, body, self.log_in(), patient=patient)
+
+    def _patiently(
+        self, method: str, uri: str, body: Any, headers: Mapping[str, str], *, patient: bool = True
+    ) -> Reply:
+        """Repeats a request that is safe to repeat while the BMC says that it is not ready."""
+        give_up = time.monotonic() + (min(self._access.timeout, _LONGEST_PATIENCE) if patient else 1)
+        pause, drops, redirects = 0.1, 0, 0
+        while True:
+            try:
+                reply = self._send_once(method, uri, body, headers)
+            except Dropped:
+                drops += 1
+                if drops >= _MOST_DROPS or (body and "Password" in body):
+                    raise
+                continue
+            location = reply.headers.get("Location", "")
+            if reply.status in _REDIRECTS and method == "GET" and redirects < 3 and self._is_this_bmc(location):
+                uri, redirects = location, redirects + 1
+                continue
+            not_ready = reply.status in (429, 503) or _DATA_NOT_READY in reply.message_ids
+            asked = reply.headers.get("Retry-After", "")
+            wait = max(pause, int(asked)) if asked.isdecimal() else pause
+            if not not_ready or reply.message_ids & _NO_FREE_SLOT or time.monotonic() + wait > give_up:
+                if reply.status == 503 and patient:
+                    self._silences.append(errors.Busy(f"{method} {uri}: {self._quote(reply)}"))
+                return reply
+            if self._access.cancel.wait(wait):
+                raise Cancelled
+            pause = min(pause * 2, 4)
+
+    def _send_once(self, method: str, uri: str, body: Any, headers: Mapping[str, str]) -> Reply:
+        if self._access.cancel.is_set():
+            raise Cancelled
+        # A BMC that stops answering halfway must not cost a timeout for each resource that is left.
+        if len(silences := self._silences) >= _SILENCES_BEFORE_GIVING_UP:
+            raise silences[-1]
+        try:
+            reply = self.transport.send(method, uri, body, headers)
+        except errors.Unreachable as error:
+            if not isinstance(error, Dropped):
+                self._silences.append(error)
+            raise
+        if reply.status != 503:
+            self._silences = []
+        return reply
+
+    def _is_this_bmc(self, location: str) -> bool:
+        with suppress(ValueError):
+            parts = urlsplit(location)
+            return bool(location) and (
+                not parts.netloc or Endpoint.parse(f"{parts.scheme}://{parts.netloc}") == self.transport.endpoint
+            )
+        return False
+
+    def log_in(self) -> dict[str, str]:
+        """Returns the headers that prove the login."""
+        if self._login_failure is None and not self._credentials:
+            sessions = link(self.root, "Links", "Sessions")
+            with self._logging_in:
+                if self._login_failure is None and not self._credentials:
+                    self._log_in_once(sessions)
+        if self._login_failure:
+            raise self._login_failure
+        return self._credentials
+
+    def _log_in_once(self, sessions: str | None) -> None:
+        try:
+            self._credentials = (self._open_session(sessions) if sessions else None) or self._basic_credentials()
+        except errors.BmcError as error:
+            # Kept, so that parallel reads do not each try the password.
+            self._login_failure = error
+            raise
+
+    def _open_session(self, sessions: str) -> dict[str, str] | None:
+        body = {"UserName": self._login.user, "Password": self._login.password.value}
+        reply = self._patiently("POST", sessions, body, {})
+        if reply.status in _NO_SESSION_SERVICE:
+            return None
+        if reply.message_ids & _NO_FREE_SLOT:
+            raise errors.Busy(f"no login slot is free: {self._quote(reply)}")
+        token = reply.headers.get("X-Auth-Token")
+        if not token:
+            if reply.status in (400, 401, 403) and not reply.message_ids & _MUST_CHANGE_PASSWORD:
+                raise errors.LoginRefused(f"the login of '{self._login.user}' was refused: {self._quote(reply)}")
+            self._checked("login", reply)
+            raise errors.Malformed("the login was accepted, but no token came back")
+        credentials = {"X-Auth-Token": token}
+        self._login_uri = reply.headers.get("Location") or link(reply.body)
+        self._credentials = credentials
+        if self._ledger and self._login_uri:
+            left_open = self._ledger.left_open()
+            self._ledger.opened(self._login_uri, text(reply.body, "CreatedTime") or "")
+            if left_open and left_open[0] != self._login_uri:
+                self._close_left_over(*left_open)
+        return credentials
+
+    def _close_left_over(self, uri: str, created: str) -> None:
+        """Login numbers are reused after a restart, so the user and the time must match too."""
+        with suppress(errors.BmcError):
+            found = self.transport.send("GET", uri, None, self._credentials).body
+            if created and (text(found, "UserName"), text(found, "CreatedTime")) == (self._login.user, created):
+                self.transport.send("DELETE", uri, None, self._credentials)
+
+    def _basic_credentials(self) -> dict[str, str]:
+        pair = f"{self._login.user}:{self._login.password.value}".encode()
+        return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+
+    def rest(self) -> None:
+        """Keeps the login but frees the sockets, and forgets every failure except a refused password."""
+        self.transport.disconnect()
+        self._silences = []
+        if not isinstance(self._login_failure, errors.LoginRefused):
+            self._login_failure = None
+
+    def close(self) -> None:
+        self._log_out()
+        self._root = None
+        self.rest()
+
+    def _log_out(self) -> None:
+        uri, credentials = self._login_uri, self._credentials
+        self._login_uri, self._credentials = None, {}
+        timeout = min(self._access.timeout, _LOGOUT_SECONDS)
+        for attempt in range(6 if uri else 0):
+            try:
+                if self.transport.send("DELETE", str(uri), None, credentials, timeout).status < 500:
+                    if self._ledger:
+                        self._ledger.closed()
+                    return
+            except Dropped:
+                pass
+            except errors.BmcError:
+                return
+            time.sleep(0.1 * 2**attempt)

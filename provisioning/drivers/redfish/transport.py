@@ -1,0 +1,156 @@
+"""HTTP to one BMC: a few requests at once, each sent exactly once, through no proxy and to no other host."""
+
+import http.client
+import json
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from provisioning.drivers.redfish.connection import Connection, Deadline
+from provisioning.drivers.redfish.errors import Malformed, NotRedfish, Unreachable
+from provisioning.model.node import Endpoint
+from provisioning.model.protocols import CertificatePins
+
+LARGEST_REPLY = 32 * 2**20
+_HEADERS = {"Accept": "application/json", "OData-Version": "4.0"}
+
+
+@dataclass(frozen=True)
+class Access:
+    """How BMCs are reached."""
+
+    pins: CertificatePins
+    timeout: float = 60
+    requests_at_once: int = 2
+    ca_file: Path | None = None
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+
+class Dropped(Unreachable):
+    """An open connection broke, which a busy BMC does now and then."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    content: bytes
+
+    @cached_property
+    def body(self) -> dict[str, Any] | None:
+        try:
+            body = json.loads(self.content.decode("utf-8-sig", "replace"), strict=False)
+        except (ValueError, RecursionError):
+            return None
+        return body if isinstance(body, dict) else None
+
+    @property
+    def ok(self) -> bool:
+        """A 200 may carry errors, and Dell also wraps success messages in `error`."""
+        if not 200 <= self.status < 300:
+            return False
+        return "error" not in (self.body or {}) or (
+            bool(self._messages) and all(each.get("Severity") in ("OK", "Informational") for each in self._messages)
+        )
+
+    @property
+    def message_ids(self) -> frozenset[str]:
+        """Without the registry prefix, which varies with the firmware."""
+        return frozenset(str(each.get("MessageId", "")).rpartition(".")[2] for each in self._messages)
+
+    @cached_property
+    def _messages(self) -> list[dict[str, Any]]:
+        body = self.body or {}
+        error = body["error"] if isinstance(body.get("error"), dict) else body
+        messages = error.get("@Message.ExtendedInfo") or {
+            "MessageId": error.get("code"),
+            "Message": error.get("message"),
+        }
+        listed = messages if isinstance(messages, list) else [messages]
+        return [each for each in listed if isinstance(each, dict) and (each.get("MessageId") or each.get("Message"))]
+
+    def __str__(self) -> str:
+        said = "; ".join(
+            f"{each.get('MessageId') or ''} {each.get('Message') or ''}".strip() for each in self._messages
+        )
+        return f"HTTP {self.status} {said}".strip()
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint, access: Access) -> None:
+        self.endpoint = endpoint
+        self.access = access
+        self._lanes = threading.BoundedSemaphore(access.requests_at_once)
+        self._idle: list[Connection] = []
+
+    def send(
+        self, method: str, uri: str, body: Any = None, headers: Mapping[str, str] | None = None, timeout: float = 0
+    ) -> Reply:
+        """Only a read is cut short by Ctrl-C: the answer to a write, a login above all, is needed."""
+        target = self.local_path(uri)
+        content = None if body is None else json.dumps(body).encode()
+        all_headers = {**_HEADERS, **(headers or {}), **({"Content-Type": "application/json"} if content else {})}
+        timeout = timeout or self.access.timeout
+        with self._lanes:
+            connection = self._take_connection()
+            connection.deadline = Deadline(time.monotonic() + timeout, self.access.cancel if method == "GET" else None)
+            try:
+                connection.request(method, target, content, all_headers)
+                reply = _receive(connection, uri)
+            except BaseException as error:
+                was_open = connection.sock is not None
+                connection.close()
+                raise self._explain(error, f"{method} {target}", timeout, was_open) from None
+            self._idle.append(connection)
+            return reply
+
+    def local_path(self, uri: str) -> str:
+        """A link or Location as a path on this BMC. Its host is dropped, so a token never travels elsewhere."""
+        try:
+            parts = urlsplit(uri)
+        except ValueError:
+            raise Malformed(f"{uri!r} is not a link") from None
+        path = "/" + parts.path.lstrip("/") + (f"?{parts.query}" if parts.query else "")
+        return quote(path, safe="/?:@!$&'()*+,;=%~", errors="replace")
+
+    def _take_connection(self) -> Connection:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            return Connection(self.endpoint, self.access.pins, self.access.ca_file)
+        connection.drop_if_closed_by_peer()
+        return connection
+
+    def _explain(self, error: BaseException, request: str, timeout: float, was_open: bool) -> BaseException:
+        if isinstance(error, TimeoutError):
+            what = f"{request} got no answer within {timeout:g} s" if was_open else "connecting timed out"
+            return Unreachable(f"{self.endpoint}: {what}")
+        if isinstance(error, ConnectionResetError | http.client.IncompleteRead) or (
+            isinstance(error, OSError) and was_open
+        ):
+            return Dropped(f"{self.endpoint}: the connection broke during {request}")
+        if isinstance(error, OSError):
+            return Unreachable(f"{self.endpoint}: {error.strerror or error}")
+        if isinstance(error, http.client.HTTPException | ValueError):
+            return NotRedfish(f"{self.endpoint} does not answer {request} in HTTP")
+        return error
+
+    def disconnect(self) -> None:
+        """Closes the sockets. The next request opens a new one."""
+        while self._idle:
+            self._idle.pop().close()
+
+
+def _receive(connection: Connection, uri: str) -> Reply:
+    with connection.getresponse() as response:
+        content = response.read(LARGEST_REPLY + 1)
+        if len(content) > LARGEST_REPLY:
+            raise Malformed(f"the answer for {uri} is larger than {LARGEST_REPLY // 2**20} MiB")
+        if response.length:
+            raise http.client.IncompleteRead(content)
+        return Reply(response.status, response.headers, content)

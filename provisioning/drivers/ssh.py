@@ -1,0 +1,166 @@
+"""Runs a list of named commands on a node, over one SSH connection and in one round trip."""
+
+import logging
+import re
+import secrets
+import shlex
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import paramiko
+
+from provisioning.model.errors import RackctlError
+
+# paramiko logs a traceback for each host that is still booting.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
+_LARGEST_OUTPUT = 16 * 2**20
+_DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
+_NETWORK_FAILURES = (OSError, EOFError, paramiko.SSHException)
+
+
+class SshError(Exception):
+    pass
+
+
+class Unreachable(SshError):
+    pass
+
+
+class KeyRefused(SshError):
+    pass
+
+
+class HostKeyChanged(SshError):
+    pass
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Answers:
+    host_key: str
+    outputs: Mapping[str, Output]
+    sent_at: float
+    received_at: float
+
+
+class SshClient:
+    def __init__(self, user: str, port: int, private_key: Path | None, timeout: float) -> None:
+        self._user, self._port, self._timeout = user, port, timeout
+        self._key_file = private_key
+        files = [private_key] if private_key else [Path.home() / ".ssh" / name for name in _DEFAULT_KEYS]
+        self._file_keys = [key for key in map(_load_key, files) if key]
+
+    def public_keys(self) -> frozenset[str]:
+        with self._keys() as keys:
+            if not keys:
+                tried = (
+                    f"{self._key_file} is not a private key without a passphrase"
+                    if self._key_file
+                    else "None is in ~/.ssh"
+                )
+                raise RackctlError(
+                    f"There is no SSH key to log in to nodes with. {tried}, and the SSH agent holds none. "
+                    "Set ssh.private_key in site.yml, or add the key with ssh-add."
+                )
+            return frozenset(map(_spelled, keys))
+
+    @contextmanager
+    def _keys(self) -> Iterator[list[paramiko.PKey]]:
+        if self._key_file and self._file_keys:
+            yield self._file_keys
+            return
+        agent = paramiko.Agent()
+        try:
+            yield [*agent.get_keys(), *self._file_keys]
+        finally:
+            agent.close()
+
+    def presented_key(self, address: str) -> str:
+        with self._connected(address) as transport:
+            return _spelled(transport.get_remote_server_key())
+
+    def run(self, address: str, pinned_key: str | None, commands: Mapping[str, str]) -> Answers:
+        """Each command has its own deadline. One whose frame did not come back whole is left out."""
+        marker = f"@@{secrets.token_hex(8)}"
+        with self._connected(address) as transport:
+            host_key = _spelled(transport.get_remote_server_key())
+            if pinned_key is not None and host_key != pinned_key:
+                raise HostKeyChanged(f"{address} shows the host key {host_key}, but {pinned_key} is pinned")
+            self._authenticate(transport, address)
+            channel = transport.open_session(timeout=self._timeout)
+            channel.exec_command("sh -s")
+            sent_at = time.time()
+            channel.sendall(_script(marker, commands, self._timeout).encode())
+            channel.shutdown_write()
+            received = _read_all(channel, time.monotonic() + (self._timeout + 2) * len(commands))
+        frames = re.findall(
+            rf"^{marker} begin (\S+)\n(.*?)\n{marker} end \1 (\d+)$", received, re.MULTILINE | re.DOTALL
+        )
+        return Answers(
+            host_key, {name: Output(int(status), text) for name, text, status in frames}, sent_at, time.time()
+        )
+
+    @contextmanager
+    def _connected(self, address: str) -> Iterator[paramiko.Transport]:
+        try:
+            with (
+                socket.create_connection((address, self._port), min(self._timeout, 10)) as sock,
+                paramiko.Transport(sock) as transport,
+            ):
+                transport.banner_timeout = transport.auth_timeout = self._timeout
+                transport.start_client(timeout=self._timeout)
+                yield transport
+        except _NETWORK_FAILURES as error:
+            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            raise Unreachable(f"SSH to {address} port {self._port}: {reason}") from None
+
+    def _authenticate(self, transport: paramiko.Transport, address: str) -> None:
+        with self._keys() as keys:
+            for key in keys:
+                with suppress(paramiko.AuthenticationException):
+                    transport.auth_publickey(self._user, key)
+                    return
+        raise KeyRefused(f"{address} accepts none of our SSH keys for the user {self._user}")
+
+
+def _load_key(path: Path) -> paramiko.PKey | None:
+    try:
+        return paramiko.PKey.from_path(path)
+    except (OSError, TypeError, ValueError, paramiko.SSHException, paramiko.pkey.UnknownKeyType):
+        return None
+
+
+def _spelled(key: paramiko.PKey) -> str:
+    return f"{key.get_name()} {key.get_base64()}"
+
+
+def _script(marker: str, commands: Mapping[str, str], seconds: float) -> str:
+    head = (
+        f"marker={marker}\n"
+        "export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin\n"
+        'probe() { printf "%s begin %s\\n" "$marker" "$1"; '
+        f'timeout -k 1 {seconds:g} sh -c "$2" </dev/null 2>&1; '
+        'printf "\\n%s end %s %s\\n" "$marker" "$1" "$?"; }\n'
+    )
+    return head + "".join(shlex.join(["probe", name, command]) + "\n" for name, command in commands.items())
+
+
+def _read_all(channel: paramiko.Channel, deadline: float) -> str:
+    received = bytearray()
+    with suppress(TimeoutError):
+        while len(received) < _LARGEST_OUTPUT and (left := deadline - time.monotonic()) > 0:
+            channel.settimeout(left)
+            if not (chunk := channel.recv(65536)):
+                break
+            received += chunk
+    return received.decode(errors="replace")

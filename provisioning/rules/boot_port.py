@@ -1,0 +1,94 @@
+"""Chooses the port that a node boots from, and says what the BIOS needs for it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from provisioning.model.findings import Finding, Severity
+from provisioning.model.hardware import BiosValue, Hardware, Link, Nic, NicKind
+from provisioning.model.names import normal_mac
+from provisioning.model.node import Node
+from provisioning.model.profile import Boot, matches
+from provisioning.rules.causes import finding
+
+_BIOS_DEVICE = {"pxe": "PxeDev1", "http": "HttpDev1"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    port: Nic | None
+    findings: tuple[Finding, ...] = ()
+
+
+def choose_boot_port(node: Node, hardware: Hardware, rule: Boot) -> Choice:
+    """Only for a server that is on: the links of one that is off say nothing."""
+    ports = hardware.ports(NicKind.ETHERNET)
+    if ports is None:
+        return Choice(None, (finding("bmc.unreadable", "the list of network ports is incomplete"),))
+    rank = {
+        nic: index for index, pattern in reversed([*enumerate(rule.ports)]) for nic in ports if matches(nic.id, pattern)
+    }
+    if not rank:
+        seen = ", ".join(nic.id for nic in ports) or "none"
+        return Choice(None, (finding("nic.missing", f"no port matches {', '.join(rule.ports)}; the BMC lists {seen}"),))
+    in_bios = (hardware.bios or {}).get(f"{_BIOS_DEVICE[rule.method]}Interface")
+    allowed = sorted(rank, key=lambda nic: (not _is_wired_as_planned(node, nic), rank[nic], nic.id != in_bios))
+    states = ", ".join(f"{nic.id} is {nic.link or 'unknown'}" for nic in allowed)
+    up, unknown = ([nic for nic in allowed if nic.link is state] for state in (Link.UP, None))
+    if up:
+        return _checked(node, up[0])
+    if len(unknown) == 1:
+        # A BlueField tells the BMC nothing of its link.
+        evidence = f"{unknown[0].id} is the only allowed port that is not known to be down"
+        return _checked(
+            node, unknown[0], finding("link.unknown", evidence, part=unknown[0].id, severity=Severity.WARNING)
+        )
+    if unknown:
+        return Choice(None, (finding("link.unknown", f"the BMC cannot tell which port has link: {states}"),))
+    evidence = f"no allowed boot port has link: {states}"
+    return Choice(None, (finding("link.down", evidence, *_plan(node), part=allowed[0].id),))
+
+
+def _checked(node: Node, port: Nic, *notes: Finding) -> Choice:
+    if port.mac is None:
+        evidence = f"the BMC gives no MAC for the boot port {port.id}"
+        return Choice(None, (finding("nic.mac_unknown", evidence, part=port.id, severity=Severity.UNKNOWN),))
+    planned_switch, switch = normal_mac(node.switch), normal_mac(port.switch)
+    wrong_switch = planned_switch and switch and planned_switch != switch
+    if wrong_switch or _same_port(node.switch_port, port.switch_port) is False:
+        evidence = f"{port.id} is plugged into port {port.switch_port} of the switch {port.switch}"
+        return Choice(None, (finding("link.miswired", evidence, *_plan(node), part=port.id),))
+    return Choice(port, notes)
+
+
+def _plan(node: Node) -> list[str]:
+    where = " ".join(
+        filter(None, (node.switch and f"switch {node.switch}", node.switch_port and f"port {node.switch_port}"))
+    )
+    return [f"the sheet says {where}"] if where else []
+
+
+def _is_wired_as_planned(node: Node, nic: Nic) -> bool:
+    return _same_port(node.switch_port, nic.switch_port) is True
+
+
+def _same_port(planned: str | None, seen: str | None) -> bool | None:
+    """By their numbers, so that Ethernet1/7, Eth1/7 and 7 agree. None where they cannot be compared."""
+    ours, theirs = ([each.lstrip("0") for each in re.findall(r"\d+", name or "")] for name in (planned, seen))
+    if not ours or not theirs or normal_mac(seen):
+        return None
+    shared = min(len(ours), len(theirs))
+    return ours[-shared:] == theirs[-shared:]
+
+
+def boot_values(rule: Boot, port_id: str) -> dict[str, str]:
+    """Those that others depend on come first."""
+    device = _BIOS_DEVICE[rule.method]
+    return {"BootMode": "Uefi", f"{device}EnDis": "Enabled", f"{device}Interface": port_id, f"{device}Protocol": "IPv4"}
+
+
+def bios_changes(bios: Mapping[str, BiosValue], rule: Boot, port_id: str) -> dict[str, str] | None:
+    """The boot values that are not yet right, or None for a BIOS without these settings."""
+    if f"{_BIOS_DEVICE[rule.method]}Interface" not in bios and bios.get("BootMode") != "Bios":
+        return None
+    return {name: value for name, value in boot_values(rule, port_id).items() if bios.get(name, value) != value}

@@ -1,0 +1,114 @@
+"""Compares a node's hardware with its profile and its row in the sheet."""
+
+from collections.abc import Iterator, Sequence
+
+from provisioning.model.findings import Finding
+from provisioning.model.hardware import Hardware, NicKind
+from provisioning.model.node import Node
+from provisioning.model.profile import Parts, Profile, matches
+from provisioning.rules.causes import finding
+from provisioning.rules.census import counted, shortfall
+
+# Some BMCs report the total a little under the sum of the modules.
+_MEMORY_TOLERANCE = 0.99
+
+
+def judge_identity(node: Node, found: str | None, first_seen: str | None) -> list[Finding]:
+    sources = ((node.service_tag, "the sheet says"), (first_seen, "the one first seen here is"))
+    differing = [f"{source} {tag}" for tag, source in sources if tag and tag.upper() != (found or "").upper()]
+    if not differing:
+        return []
+    if found is None:
+        return [finding("identity.unknown", f"the BMC gives no service tag; {differing[0]}")]
+    return [finding("identity.mismatch", f"the BMC at {node.bmc} holds the service tag {found}; {differing[0]}")]
+
+
+def judge_against_profile(name: str, hardware: Hardware, profile: Profile) -> list[Finding]:
+    if profile.model and hardware.model and not matches(hardware.model, profile.model):
+        return [finding("identity.wrong_model", f"{name} is a {hardware.model}; the profile says {profile.model}")]
+    return [
+        *_counts(name, hardware, profile),
+        *_memory(name, hardware, profile),
+        *_gpu_models(hardware, profile),
+        *_bios(hardware, profile),
+        *_firmware(hardware, profile),
+    ]
+
+
+def _counts(name: str, hardware: Hardware, profile: Profile) -> Iterator[Finding]:
+    def compare(
+        section: str, cause: str, noun: str, ids: Sequence[str] | None, wanted: Parts | None
+    ) -> Iterator[Finding]:
+        if wanted is None or section in hardware.unreadable:
+            return
+        if ids is None:
+            yield finding(
+                "bmc.unreadable", f"the profile expects {counted(wanted.count, noun)}; the BMC has no such list"
+            )
+            return
+        evidence = f"{name} has {counted(len(ids), noun)}; the profile says {wanted.count}"
+        if len(ids) < wanted.count:
+            yield from shortfall(cause, evidence, hardware, ids, wanted.slots, wanted.count - len(ids))
+        elif len(ids) > wanted.count:
+            yield finding("hardware.differs", evidence)
+
+    ports = hardware.ports(NicKind.INFINIBAND)
+    yield from compare("gpus", "gpu.missing", "GPU", _ids(hardware.gpus), profile.gpus)
+    yield from compare("nics", "nic.missing", "InfiniBand port", _ids(ports), profile.infiniband_ports)
+    yield from compare("psus", "psu.missing", "PSU", _ids(hardware.psus), profile.psus)
+    if profile.data_drives:
+        least = profile.data_drives.min_gb * 1e9
+        # A drive that is present can report no size.
+        data = hardware.drives and tuple(each for each in hardware.drives if (each.size_bytes or least) >= least)
+        yield from compare("drives", "drive.missing", "data drive", _ids(data), profile.data_drives)
+
+
+def _ids(parts: Sequence[object] | None) -> list[str] | None:
+    return None if parts is None else [vars(part)["id"] for part in parts]
+
+
+def _memory(name: str, hardware: Hardware, profile: Profile) -> Iterator[Finding]:
+    if profile.memory_gib is None:
+        return
+    in_modules = sum(dimm.size_mib or 0 for dimm in hardware.dimms or ()) / 1024
+    found = in_modules or hardware.memory_gib
+    if not found:
+        yield finding("bmc.unreadable", "the BMC gives no size of the memory")
+        return
+    evidence = f"{name} has {found:g} GiB of memory; the profile says {profile.memory_gib:g}"
+    if found < profile.memory_gib * _MEMORY_TOLERANCE:
+        yield from shortfall("memory.missing", evidence, hardware, (), (), 1)
+    elif found > profile.memory_gib:
+        yield finding("hardware.differs", evidence)
+
+
+def _gpu_models(hardware: Hardware, profile: Profile) -> Iterator[Finding]:
+    for gpu in hardware.gpus or ():
+        if profile.gpus and gpu.model and not matches(gpu.model, profile.gpus.model):
+            yield finding(
+                "gpu.wrong_model", f"{gpu.id} is a {gpu.model}; the profile says {profile.gpus.model}", part=gpu.id
+            )
+
+
+def _bios(hardware: Hardware, profile: Profile) -> Iterator[Finding]:
+    if "bios" in hardware.unreadable:
+        return
+    for name, wanted in profile.bios.items():
+        value = (hardware.bios or {}).get(name)
+        if str(value).lower() != wanted.lower():
+            state = "is not in this BIOS" if value is None else f"is {value}"
+            yield finding("bios.differs", f"{name} {state}; the profile says {wanted}", part=name)
+
+
+def _firmware(hardware: Hardware, profile: Profile) -> Iterator[Finding]:
+    if "firmware" in hardware.unreadable:
+        return
+    for wanted in profile.firmware:
+        pattern = wanted.component
+        devices = [each for each in hardware.firmware or () if matches(each.name, pattern) or matches(each.id, pattern)]
+        if not devices:
+            yield finding("firmware.differs", f"no installed firmware is called {pattern}", part=pattern)
+        for device in devices:
+            if device.version != wanted.version:
+                evidence = f"{device.name} is at {device.version}; the profile says {wanted.version}"
+                yield finding("firmware.differs", evidence, part=device.id)

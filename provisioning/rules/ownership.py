@@ -1,0 +1,49 @@
+"""Decides whether a machine may be someone's, and which MAAS record is its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from provisioning.model.findings import Finding
+from provisioning.model.hardware import Power
+from provisioning.model.maas import INSTALL_STATES, UNUSED, Machine
+from provisioning.rules.causes import finding
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """One that we asked MAAS for. Its installation id is unknown until it has been read back."""
+
+    system_id: str
+    user: str
+    installation_id: int | None
+
+    def is_of(self, machine: Machine) -> bool:
+        known_ids = {self.installation_id, machine.installation_id} - {None}
+        same_machine = machine.system_id == self.system_id and machine.owner in (self.user, None)
+        return same_machine and machine.status in INSTALL_STATES and len(known_ids) < 2
+
+
+def in_use_in_maas(machine: Machine, ours: Deployment | None) -> Finding | None:
+    if not machine.locked and (machine.status in UNUSED or (ours and ours.is_of(machine))):
+        return None
+    return finding("node.in_use_in_maas", str(machine) + (", and is locked" if machine.locked else ""))
+
+
+def in_use_by_power(power: Power | None, *, found_running_before: bool) -> Finding | None:
+    """For a machine that is new to the journal. Only a confirmed off counts as off."""
+    if power is not Power.OFF:
+        return finding("node.in_use", f"it is new to this site, and its power is {power or 'unknown'}")
+    return finding("node.in_use", "it was running when it was first seen") if found_running_before else None
+
+
+def record_conflict(
+    name: str, service_tag: str | None, by_mac: Sequence[Machine], by_name: Machine | None
+) -> Finding | None:
+    if len(by_mac) > 1:
+        return finding("maas.record_conflict", f"the MACs of {name} belong to several records", *map(str, by_mac))
+    if by_name and not (by_mac and by_mac[0].system_id == by_name.system_id):
+        return finding("maas.record_conflict", f"the name {name} is taken by a record with other MACs", str(by_name))
+    if by_mac and service_tag and (other := by_mac[0].service_tag) and other.upper() != service_tag.upper():
+        evidence = f"the record with its MAC is of the server {other}, not {service_tag}"
+        return finding("maas.record_conflict", evidence, str(by_mac[0]))
+    return None
