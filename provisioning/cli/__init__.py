@@ -1,0 +1,1 @@
+"""The command line. Workflows are imported inside commands, which keeps `--help` fast."""

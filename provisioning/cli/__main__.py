@@ -1,0 +1,3 @@
+from provisioning.cli.main import main
+
+main()

@@ -1,0 +1,96 @@
+"""Commands that bring a rack up."""
+
+import click
+
+from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked, tell
+from provisioning.model.names import fold
+from provisioning.model.status import State
+from provisioning.report import documents, summaries
+
+
+@click.command()
+@click.option(
+    "--take-over", multiple=True, metavar="NODES", help="Reinstall these new nodes although they are running."
+)
+@invoked(chooses=True, asks=True)
+def up(call: Invocation, take_over: tuple[str, ...]) -> int:
+    """Take nodes from the sheet to ready.
+
+    Running it again resumes, retests the nodes that failed, and leaves ready nodes alone.
+    """
+    from provisioning.report.progress import node_progress
+    from provisioning.workflows.bringup.plan import plan_bring_up
+    from provisioning.workflows.bringup.up import bring_up
+    from provisioning.workflows.status import named, read_statuses
+
+    site = call.site()
+    plan = plan_bring_up(site, call.chosen(site), named(site, take_over))
+    plan_lines = summaries.bring_up_plan(plan)
+    if plan.equipment or call.plan_only:
+        if not call.goes_ahead(
+            plan_lines, documents.statuses(read_statuses(site, plan.nodes)) | {"plan": plan.courses}
+        ):
+            return ALL_WELL
+    else:
+        tell(*plan_lines)
+    with node_progress() as on_status:
+        found = bring_up(plan, on_status)
+    call.show(documents.statuses(found), summaries.statuses(found))
+    if any(each.state is State.FAILED for each in found):
+        tell(f"Tickets are in {site.path(site.settings.tickets.folder)}.")
+    if site.settings.ansible.notice:
+        tell(site.settings.ansible.notice)
+    return exit_status(each.findings for each in found)
+
+
+@click.command()
+@click.option("--reason", default="no reason given", help="Shown by `status`.")
+@click.option("--release", is_flag=True, help="Lift the hold.")
+@invoked(chooses=True, asks=True)
+def hold(call: Invocation, reason: str, release: bool) -> int:
+    """Keep `up` away from nodes, even in the middle of a run."""
+    from provisioning.workflows.hold import set_hold
+    from provisioning.workflows.status import read_statuses
+
+    site = call.site()
+    chosen = call.chosen(site, must_be_named=True)
+    verb, names = "release" if release else "hold", [node.name for node in chosen]
+    if call.goes_ahead([f"{verb.capitalize()}: {fold(names)}"], {"plan": dict.fromkeys(names, verb)}):
+        set_hold(site, chosen, None if release else reason)
+        found = read_statuses(site, chosen)
+        call.show(documents.statuses(found), summaries.statuses(found))
+    return ALL_WELL
+
+
+@click.group()
+def bmc() -> None:
+    """Act on BMCs directly: power."""
+
+
+@bmc.command()
+@click.argument("action", type=click.Choice(["status", "on", "off", "cycle", "shutdown", "reboot"]), metavar="ACTION")
+@click.option("--boot", type=click.Choice(["pxe", "http", "setup", "disk"]), help="Boot once from here.")
+@click.option("--in-service", is_flag=True, help="Also stop ready or held nodes, which you have drained.")
+@invoked(chooses=True, asks=True)
+def power(call: Invocation, action: str, boot: str | None, in_service: bool) -> int:
+    """Read or change the power of nodes.
+
+    ACTION is status, on, off or cycle (which cut the power), or shutdown or reboot (which ask the OS).
+    """
+    from provisioning.report.progress import node_progress
+    from provisioning.workflows import power as workflow
+
+    site = call.site()
+    chosen = call.chosen(site, must_be_named=action != "status")
+    if action == "status":
+        results = workflow.read_power(site, chosen)
+    else:
+        change, names = workflow.PowerChange(action, boot, in_service), [node.name for node in chosen]
+        workflow.check_power_change(site, chosen, change)
+        plan = f"Power {action}{f', booting once from {boot}' if boot else ''}: {fold(names)}"
+        if not call.goes_ahead([plan], {"plan": dict.fromkeys(names, action)}):
+            return ALL_WELL
+        with node_progress() as on_status:
+            results = workflow.change_power(site, chosen, change, on_status)
+    call.show(documents.power(results), summaries.power(results))
+    return exit_status(each.findings for each in results)

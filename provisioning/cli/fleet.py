@@ -1,0 +1,67 @@
+"""Commands that only read."""
+
+import json
+from pathlib import Path
+
+import click
+
+from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked
+from provisioning.report import documents, summaries
+
+_SHEET = click.option("--sheet", type=click.Path(path_type=Path), help="Read this rack sheet. Needs no site.")
+
+
+@click.command()
+@_SHEET
+@invoked(chooses=True)
+def nodes(call: Invocation, sheet: Path | None) -> int:
+    """Show the rack sheet as it is understood. Contacts nothing."""
+    chosen = call.chosen(call.site(sheet=sheet, needs_settings=False))
+    call.show(documents.nodes(chosen), summaries.nodes(chosen))
+    return ALL_WELL
+
+
+@click.command()
+@_SHEET
+@click.option("--timeout", type=click.FloatRange(0.001, 86400), metavar="SECONDS", help="Bound on one request.")
+@invoked(chooses=True)
+def audit(call: Invocation, sheet: Path | None, timeout: float | None) -> int:
+    """Read every BMC, and name what is broken or odd.
+
+    Without a site, the login comes from RACKCTL_BMC_USER and RACKCTL_BMC_PASSWORD.
+    """
+    from provisioning.report.progress import counter
+    from provisioning.workflows import audit as workflow
+
+    site = call.site(sheet=sheet, needs_settings=False)
+    chosen = call.chosen(site)
+    with counter("Reading BMCs", len(chosen)) as on_read:
+        results = workflow.audit(site, chosen, timeout, on_read)
+    call.show(documents.audits(results), summaries.audits(results))
+    return exit_status(each.findings for each in results)
+
+
+@click.command()
+@invoked(chooses=True)
+def status(call: Invocation) -> int:
+    """Show where each node stands. Contacts nothing."""
+    from provisioning.workflows.status import read_statuses
+
+    site = call.site()
+    found = read_statuses(site, call.chosen(site))
+    call.show(documents.statuses(found), summaries.statuses(found))
+    return exit_status(each.findings for each in found)
+
+
+@click.command()
+@click.option("--list", is_flag=True, expose_value=False, help="Print the whole inventory, which is the default.")
+@click.option("--host", metavar="NODE", help="Print one node's variables.")
+@invoked(chooses=True)
+def inventory(call: Invocation, host: str | None) -> int:
+    """Print the site as an Ansible dynamic inventory."""
+    from provisioning.workflows.inventory import read_inventory
+
+    site = call.site()
+    document = read_inventory(site, call.chosen(site)).to_json()
+    click.echo(json.dumps(document["_meta"]["hostvars"].get(host, {}) if host else document, indent=2))
+    return ALL_WELL

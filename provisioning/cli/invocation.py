@@ -1,0 +1,118 @@
+"""The options that commands share, and the output contract."""
+
+from __future__ import annotations
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from provisioning.model.errors import RackctlError
+from provisioning.model.status import State
+from provisioning.report.terminal import harmless
+
+if TYPE_CHECKING:
+    from provisioning.model.findings import Finding
+    from provisioning.model.node import Node
+    from provisioning.site.folder import Site
+
+ALL_WELL, FINDINGS, CANNOT_RUN, INTERRUPTED = 0, 1, 2, 130
+Command = Callable[..., int]
+
+_SITE = click.option(
+    "--site", "folder", type=click.Path(path_type=Path), help="The site's folder. Default: RACKCTL_SITE, else this one."
+)
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+_CHOOSING = (
+    click.argument("host_ranges", metavar="[NODES]...", nargs=-1),
+    click.option("--rack", "racks", multiple=True, metavar="RACK", help="Only nodes in this rack."),
+    click.option(
+        "--state", "states", multiple=True, type=click.Choice(list(map(str, State))), help="Only in this state."
+    ),
+    click.option(
+        "--cause", "causes", multiple=True, metavar="CAUSE", help="Only with this finding: gpu.missing, or gpu."
+    ),
+)
+_ASKING = (
+    click.option("--plan", "plan_only", is_flag=True, help="Show the plan and stop."),
+    click.option("--yes", "-y", "yes", is_flag=True, help="Do not ask."),
+)
+
+
+def tell(*lines: str) -> None:
+    """For all that is not the result."""
+    print(harmless("\n".join(lines)), file=sys.stderr, flush=True)
+
+
+def exit_status(findings: Iterable[Sequence[Finding]]) -> int:
+    return FINDINGS if any(each.blocks for found in findings for each in found) else ALL_WELL
+
+
+@dataclass(frozen=True)
+class Invocation:
+    folder: Path | None = None
+    as_json: bool = False
+    host_ranges: Sequence[str] = ()
+    racks: Sequence[str] = ()
+    states: Sequence[str] = ()
+    causes: Sequence[str] = ()
+    plan_only: bool = False
+    yes: bool = False
+
+    def site(self, *, sheet: Path | None = None, needs_settings: bool = True) -> Site:
+        from provisioning.site.folder import load_site
+
+        return load_site(self.folder, sheet=sheet, needs_settings=needs_settings)
+
+    def chosen(self, site: Site, *, must_be_named: bool = False) -> list[Node]:
+        from provisioning.workflows.status import Selection, select
+
+        selection = Selection(self.host_ranges, self.racks, self.states, self.causes)
+        if must_be_named and not selection:
+            raise RackctlError("Name the nodes, as in gpu[001-008], or choose them with --rack, --state or --cause.")
+        return select(site, selection)
+
+    def show(self, document: object, lines: Iterable[str]) -> None:
+        click.echo(json.dumps(document, indent=2) if self.as_json else harmless("\n".join(lines)))
+
+    def goes_ahead(self, plan: Sequence[str], document: object) -> bool:
+        """Shows the plan and asks. With --plan, the plan is the result."""
+        if self.plan_only:
+            self.show(document, plan)
+            return False
+        tell(*plan)
+        if not self.yes:
+            print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+            answer = sys.stdin.readline() if sys.stdin else ""
+            if answer.strip().lower() not in ("y", "yes"):
+                raise RackctlError(
+                    "Nothing was changed." if answer else "\nNobody answered. Add --yes to go on unasked."
+                )
+        return True
+
+
+def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def invoked(*, site: bool = True, chooses: bool = False, asks: bool = False) -> Callable[[Command], Command]:
+    """Adds the shared options to a command, which gets them as its first argument."""
+    options = [*(_CHOOSING if chooses else ()), *(_ASKING if asks else ()), *([_SITE] if site else []), _JSON]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_invocation(**values: Any) -> int:
+            shared = {name: values.pop(name) for name in Invocation.__dataclass_fields__ if name in values}
+            before_command = click.get_current_context().find_root().params
+            shared["folder"] = shared.get("folder") or before_command["site"]
+            shared["as_json"] |= before_command["as_json"]
+            return command(Invocation(**shared), **values)
+
+        return with_options(*options)(with_invocation)
+
+    return decorate

@@ -1,0 +1,99 @@
+"""The entry point: the command groups, and how errors and signals become exit statuses."""
+
+import json
+import os
+import resource
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn
+
+import click
+
+from provisioning.cli import bring_up, fleet, lab, repair, start
+from provisioning.cli.invocation import CANNOT_RUN, INTERRUPTED, tell
+from provisioning.lab.errors import LabError
+from provisioning.model.errors import RackctlError
+
+_SECTIONS: dict[str, tuple[click.Command, ...]] = {
+    "Start": (start.init, start.demo, lab.lab),
+    "Know the fleet (reads only)": (fleet.nodes, fleet.audit, fleet.status, fleet.inventory),
+    "Bring up a rack": (bring_up.up, bring_up.hold, bring_up.bmc),
+    "Repair": (repair.tickets, repair.accept),
+}
+
+
+class _Sections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:<9}", each.get_short_help_str(limit=66)) for each in commands])
+
+
+@click.group(
+    cls=_Sections,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.option("--site", type=click.Path(path_type=Path), help="The site's folder.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.version_option(package_name="rackctl")
+def rackctl(site: Path | None, as_json: bool) -> None:
+    """Take GPU servers from a rack sheet to verified Ubuntu nodes.
+
+    Exit status: 0 all is well, 1 a node has a fault or is unknown, 2 the command could not run, 130 interrupted.
+    """
+
+
+def main() -> NoReturn:
+    _stop_cleanly_on_signals()
+    _allow_more_open_files()
+    try:
+        status = rackctl.main(prog_name="rackctl", standalone_mode=False)
+    except (KeyboardInterrupt, click.Abort):
+        _end(INTERRUPTED, "Interrupted. The same command goes on from here.")
+    except click.exceptions.NoArgsIsHelpError as error:
+        _end(CANNOT_RUN, error.format_message())
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        _end(CANNOT_RUN, f"{error.format_message()} See `{context.command_path if context else 'rackctl'} --help`.")
+    except (RackctlError, LabError) as error:
+        _end(CANNOT_RUN, str(error))
+    except OSError as error:
+        _end(CANNOT_RUN, f"{error.filename or 'A system call'}: {error.strerror or error}. Mend that and try again.")
+    sys.exit(status or 0)
+
+
+def _end(status: int, message: str) -> NoReturn:
+    with suppress(OSError):
+        if "--json" in sys.argv:
+            print(json.dumps({"error": message}))
+        tell(message)
+    sys.exit(status)
+
+
+def _stop_cleanly_on_signals() -> None:
+    """The first signal unwinds, which logs out of every BMC. A later one gives up on that."""
+    first: list[float] = []
+
+    def stop(_signal: int, _frame: FrameType | None) -> None:
+        if not first:
+            first.append(time.monotonic())
+            raise KeyboardInterrupt
+        # One key press can arrive twice, from the terminal and from a parent that passes it on.
+        if time.monotonic() - first[0] > 1:
+            os._exit(INTERRUPTED)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, stop)
+
+
+def _allow_more_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))

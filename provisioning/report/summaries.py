@@ -1,0 +1,109 @@
+"""The result of each command, as lines of text."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence, Sized
+from typing import TYPE_CHECKING
+
+from provisioning.model.hardware import Hardware, Link, NicKind
+from provisioning.model.names import fold
+from provisioning.model.status import NodeStatus, State, Ticket
+from provisioning.report.terminal import finding_lines, grouped, table
+
+if TYPE_CHECKING:
+    from provisioning.model.node import Node
+    from provisioning.workflows.accept import Review
+    from provisioning.workflows.audit import NodeAudit
+    from provisioning.workflows.bringup.plan import Plan
+    from provisioning.workflows.power import PowerResult
+
+_COURSES = {
+    "start": "Bring up",
+    "resume": "Resume",
+    "retest": "Retest",
+    "ready": "Leave, ready",
+    "held": "Leave, held",
+    "driven": "Leave to another run",
+}
+
+
+def nodes(chosen: Sequence[Node]) -> list[str]:
+    rows = [(each.name, each.bmc, each.service_tag, each.rack, each.unit, each.profile, each.ip) for each in chosen]
+    return table([("NAME", "BMC", "SERVICE TAG", "RACK", "UNIT", "PROFILE", "IP"), *rows])
+
+
+def audits(results: Sequence[NodeAudit]) -> list[str]:
+    groups = grouped((each.node.name, _outline(each.hardware)) for each in results)
+    header = ("NODES", "MODEL", "BIOS", "BMC", "POWER", "GPUS", "GIB", "DRIVES", "PSUS", "ETH UP", "IB UP")
+    lines = table([header, *((fold(names), *outline) for outline, names in groups.items())])
+    if len(results) == 1 and (nics := results[0].hardware.nics):
+        ports = [(nic.id, nic.kind, nic.mac, nic.link, nic.switch, nic.switch_port) for nic in nics]
+        lines += ["", *table([("PORT", "KIND", "MAC", "LINK", "SWITCH", "SWITCH PORT"), *ports])]
+    return lines + (finding_lines({each.node.name: each.findings for each in results}) or ["", "No findings."])
+
+
+def _outline(hardware: Hardware) -> tuple[object, ...]:
+    def count(parts: Sized | None) -> int | None:
+        return None if parts is None else len(parts)
+
+    def up(kind: NicKind) -> str | None:
+        ports = hardware.ports(kind)
+        return None if ports is None else f"{sum(port.link is Link.UP for port in ports)}/{len(ports)}"
+
+    versions = (hardware.model, hardware.bios_version, hardware.bmc_version, hardware.power)
+    memory = hardware.memory_gib and f"{hardware.memory_gib:g}"
+    return *versions, count(hardware.gpus), memory, count(hardware.drives), count(hardware.psus), *map(up, NicKind)
+
+
+def status_rows(found: Sequence[NodeStatus]) -> list[str]:
+    in_order = sorted(found, key=lambda each: list(State).index(each.state))
+    groups = grouped((each.name, (each.state, each.step, _what_now(each))) for each in in_order)
+    rows = [(len(names), state, step, fold(names), what) for (state, step, what), names in groups.items()]
+    return table([("COUNT", "STATE", "STEP", "NODES", ""), *rows])
+
+
+def _what_now(status: NodeStatus) -> str:
+    # Job ids differ from node to node, and would keep the lines from folding.
+    return next((each.cause for each in status.findings if each.blocks), status.detail.partition(" JID_")[0])
+
+
+def statuses(found: Sequence[NodeStatus]) -> list[str]:
+    counts = Counter(each.state for each in found)
+    total = ", ".join(f"{counts[state]} {state}" for state in State if counts[state]) or "No node is chosen"
+    latest = max((each.updated or 0 for each in found), default=0)
+    age = f" Last change: {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(latest))}." if latest else ""
+    return [*status_rows(found), *finding_lines({each.name: each.findings for each in found}), "", f"{total}.{age}"]
+
+
+def bring_up_plan(plan: Plan) -> list[str]:
+    groups = grouped(plan.courses.items())
+    lines = table([(f"{_COURSES[course]}:", len(names), fold(names)) for course, names in groups.items()])
+    if plan.equipment is None:
+        return [*lines, "There is nothing to do."]
+    lines.append("Each is powered on and off, gets its boot port set, and has Ubuntu 22.04 put on its OS disk.")
+    lines.append("One that is new here and is running, or in use in MAAS, is held instead.")
+    if plan.take_over:
+        lines.append(f"Taken over even if running, which erases the OS disk: {fold(plan.take_over)}")
+    return lines + [f"Caution: {each}" for each in plan.cautions]
+
+
+def tickets(found: Sequence[Ticket]) -> list[str]:
+    rows = [(each.key, each.state, each.title) for each in found]
+    return table([("KEY", "STATE", "TITLE"), *rows]) if rows else ["No tickets."]
+
+
+def power(results: Sequence[PowerResult]) -> list[str]:
+    groups = grouped((each.name, each.power or "unknown") for each in results)
+    lines = table([(state, fold(names)) for state, names in groups.items()])
+    return lines + finding_lines({each.name: each.findings for each in results})
+
+
+def reviews(found: Sequence[Review]) -> list[str]:
+    lines = []
+    for each in found:
+        for change in each.changes:
+            what = change.kind.replace("_", " ")
+            lines += [f"{each.node.name}: the {what} has changed", f"    was  {change.old}", f"    is   {change.new}"]
+    return (lines or ["There is nothing to accept."]) + finding_lines({each.node.name: each.findings for each in found})

@@ -1,0 +1,85 @@
+"""Reads BMCs in parallel, and judges each against the sheet, its profile and its peers. Writes to none."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from provisioning.drivers.redfish import dell
+from provisioning.drivers.redfish.inventory import read_hardware
+from provisioning.drivers.redfish.session import Session
+from provisioning.journal.journal import Journal
+from provisioning.journal.pins import CertificatesInMemory
+from provisioning.model.errors import Cancelled, RackctlError
+from provisioning.model.findings import Finding, merge
+from provisioning.model.hardware import Hardware, Power
+from provisioning.model.node import Node
+from provisioning.model.profile import Profile
+from provisioning.rules.bmc_health import judge_health
+from provisioning.rules.boot_port import choose_boot_port
+from provisioning.rules.conformance import judge_against_profile, judge_identity
+from provisioning.rules.peers import judge_among_peers
+from provisioning.site.folder import Site
+from provisioning.workflows.access import bmc_access
+from provisioning.workflows.engine.scheduler import in_parallel
+from provisioning.workflows.failures import as_finding
+
+
+@dataclass(frozen=True)
+class NodeAudit:
+    node: Node
+    hardware: Hardware
+    findings: tuple[Finding, ...]
+
+
+def audit(
+    site: Site, nodes: Sequence[Node], timeout: float | None = None, on_read: Callable[[], None] = lambda: None
+) -> list[NodeAudit]:
+    cancel, logins = threading.Event(), site.bmc_logins(nodes)
+    with ExitStack() as stack:
+        journal = stack.enter_context(Journal(site.state_folder)) if site.has_settings_file else None
+        access = bmc_access(site, journal.certificates if journal else CertificatesInMemory(), cancel, timeout)
+
+        def audit_one(node: Node) -> NodeAudit:
+            first_seen = journal.record(node.name).memo.service_tag if journal else None
+            with Session(node.endpoint, logins[node.name], access) as session:
+                result = _audit_alone(node, session, site.profile_of(node), first_seen)
+            on_read()
+            return result
+
+        alone = in_parallel(audit_one, nodes, site.settings.limits.workers, cancel)
+    # What a stranger's BMC shows says nothing about this node.
+    peers = {each.node.name: each.hardware for each in alone if not _is_a_stranger(each.findings)}
+    odd = judge_among_peers(peers, {node.name: node.profile for node in nodes})
+    return [
+        NodeAudit(each.node, each.hardware, merge([*odd.get(each.node.name, ()), *each.findings])) for each in alone
+    ]
+
+
+def _audit_alone(node: Node, session: Session, profile: Profile | None, first_seen: str | None) -> NodeAudit:
+    announced = None
+    try:
+        announced = dell.tag_without_login(session.root)
+        hardware = read_hardware(session)
+    except (Cancelled, RackctlError):
+        raise
+    except Exception as error:
+        identity = judge_identity(node, announced, first_seen) if announced else []
+        return NodeAudit(node, Hardware(service_tag=announced), (*identity, as_finding(error)))
+    findings = judge_identity(node, hardware.service_tag, first_seen)
+    if not _is_a_stranger(findings):
+        findings += judge_hardware(node, hardware, profile)
+    return NodeAudit(node, hardware, tuple(findings))
+
+
+def judge_hardware(node: Node, hardware: Hardware, profile: Profile | None) -> list[Finding]:
+    findings = judge_health(hardware)
+    if profile:
+        findings += judge_against_profile(node.name, hardware, profile)
+        if profile.boot and hardware.power is Power.ON:
+            findings += choose_boot_port(node, hardware, profile.boot).findings
+    return findings
+
+
+def _is_a_stranger(findings: Sequence[Finding]) -> bool:
+    return any(each.cause == "identity.mismatch" for each in findings)

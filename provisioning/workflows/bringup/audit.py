@@ -1,0 +1,62 @@
+"""The audit step: is this the right server, and is it free to take? Writes to neither the BMC nor MAAS."""
+
+from provisioning.drivers.redfish.errors import BmcError
+from provisioning.drivers.redfish.inventory import read_hardware
+from provisioning.model.findings import Finding
+from provisioning.model.hardware import Hardware
+from provisioning.rules.causes import finding
+from provisioning.rules.conformance import judge_against_profile
+from provisioning.rules.ownership import in_use_by_power, record_conflict
+from provisioning.workflows.bringup.node_walk import NodeWalk
+from provisioning.workflows.engine.outcomes import Done, Failed, Held, Outcome
+from provisioning.workflows.failures import as_finding
+
+
+def audit(walk: NodeWalk) -> Outcome:
+    try:
+        walk.bmc.service_tag()
+        hardware = read_hardware(walk.session)
+    except BmcError as error:
+        # Unlike an outage in the middle of the work, this is not waited out.
+        return Failed([as_finding(error)])
+    if problem := _identity_problem(walk, hardware):
+        return Failed([problem])
+    if "nics" in hardware.unreadable:
+        return Failed([finding("bmc.unreadable", f"cannot read the network ports: {hardware.unreadable['nics']}")])
+    walk.remember(macs=list(hardware.ethernet_macs) or walk.memo.macs)
+    if outcome := _check_maas(walk) or _claim(walk, hardware):
+        return outcome
+    # Parts and links are stale until the server has been through POST; its model is not.
+    against_profile = judge_against_profile(walk.node.name, hardware, walk.profile)
+    wrong_model = [each for each in against_profile if each.cause == "identity.wrong_model"]
+    return Failed(wrong_model) if wrong_model else Done()
+
+
+def _identity_problem(walk: NodeWalk, hardware: Hardware) -> Finding | None:
+    if (tag := hardware.service_tag) is None:
+        return finding("identity.unknown", "the BMC gives no service tag, so a swapped server could not be noticed")
+    in_sheet = {node.name for node in walk.run.site.nodes} - {walk.node.name}
+    with walk.journal.transaction():
+        if twins := in_sheet.intersection(walk.journal.names_with_tag(tag)):
+            return finding("identity.duplicate", f"the service tag {tag} was first seen at {min(twins)}")
+        walk.remember(service_tag=tag)
+    return None
+
+
+def _check_maas(walk: NodeWalk) -> Outcome | None:
+    by_mac, by_name = walk.maas.with_any_mac(walk.memo.macs), walk.maas.named(walk.node.name)
+    # With blank MACs, the name is all there is to go by.
+    walk.leave_alone_if_in_use(by_mac if walk.memo.macs else [by_name])
+    conflict = record_conflict(walk.node.name, walk.memo.service_tag, by_mac, by_name)
+    return Failed([conflict]) if conflict and walk.memo.macs else None
+
+
+def _claim(walk: NodeWalk, hardware: Hardware) -> Outcome | None:
+    if walk.memo.claimed:
+        return None
+    in_use = in_use_by_power(hardware.power, found_running_before=walk.memo.found_running)
+    if in_use and walk.node.name not in walk.run.take_over:
+        walk.remember(found_running=True)
+        return Held([in_use])
+    walk.remember(claimed=True)
+    return None

@@ -1,0 +1,105 @@
+"""The install step: deploy, prove that only the OS disk will be wiped, boot, and wait for the new system."""
+
+from provisioning.drivers import ssh
+from provisioning.model.findings import any_blocks
+from provisioning.model.maas import Machine, Status
+from provisioning.rules.causes import finding
+from provisioning.rules.host import judge_host
+from provisioning.rules.os_disk import judge_installer
+from provisioning.workflows.bringup.boot_failure import explain_failed_boot
+from provisioning.workflows.bringup.layout import lay_out
+from provisioning.workflows.bringup.node_walk import NodeWalk
+from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
+from provisioning.workflows.failures import as_finding
+
+_CLOUD_INIT_ENDED = ("done", "degraded done", "error", "error - done", "disabled")
+
+
+def install(walk: NodeWalk) -> Outcome:
+    if not walk.reached("deployed") and (outcome := _deploy(walk)):
+        return outcome
+    return _await_first_boot(walk)
+
+
+def _deploy(walk: NodeWalk) -> Outcome | None:
+    machine = walk.machine()
+    if machine.status in (Status.READY, Status.ALLOCATED) and not walk.reached("deploying"):
+        if outcome := _request(walk, machine):
+            return outcome
+        machine = walk.machine()
+    if machine.status is Status.DEPLOYED:
+        return _record_address(walk, machine)
+    summary = str(machine)
+    if machine.status is Status.DEPLOYING:
+        walk.run.install_slots.take(walk.node.name, already_started=True)
+        walk.remember(installation_id=machine.installation_id)
+        walk.reach("deploying")
+        if not walk.reached("booted to install") and (outcome := _boot_installer(walk, machine)):
+            return outcome
+        # The installer restarts the server by itself, so from here on its power is left alone.
+        if not walk.overdue("install", walk.deadlines.install):
+            return Wait(walk.polling.maas, "installing" if machine.netboot else "booting the new system")
+        summary += f" after {walk.deadlines.install:g} s"
+    if not machine.netboot:
+        summary += "; the installer had finished, so the first boot failed (a BMC's USB NIC that vanished can do that)"
+    return explain_failed_boot(
+        walk, machine, "install.failed", summary, lambda: walk.maas.installation_log(machine.system_id)
+    )
+
+
+def _request(walk: NodeWalk, machine: Machine) -> Outcome | None:
+    if failed := lay_out(walk, machine):
+        return failed
+    if not walk.run.install_slots.take(walk.node.name):
+        return Wait(walk.polling.maas, "waiting for its turn to install")
+    # MAAS says Ready before the server has switched itself off, and a power-on in between would be lost.
+    if outcome := walk.turn_off() or walk.await_power_budget():
+        return outcome
+    walk.remember(deploy_requested=True, installation_id=None, address=None)
+    walk.journal.host_keys.forget(walk.node.name)
+    walk.announce("deploy in MAAS")
+    kernel = walk.run.site.settings.maas.kernel if walk.run.site.settings.maas else None
+    walk.maas.deploy(machine.system_id, walk.run.cloud_init.render(walk.node), kernel)
+    return None
+
+
+def _boot_installer(walk: NodeWalk, machine: Machine) -> Outcome | None:
+    """The proof is made in the same turn as the power-on, every time."""
+    if machine.netboot:
+        named = walk.maas.installer_disks(machine.system_id)
+        if danger := judge_installer(named, walk.memo.os_disk_serial, walk.memo.os_disk_path):
+            # Left Deploying, it would be wiped by whoever next pressed its power button.
+            walk.announce("abort the deployment")
+            walk.maas.abort(machine.system_id)
+            return Failed([danger])
+        if outcome := walk.turn_on(walk.boot.method):
+            return outcome
+    walk.reach("booted to install")
+    walk.session.close()
+    return None
+
+
+def _record_address(walk: NodeWalk, machine: Machine) -> Outcome | None:
+    walk.run.install_slots.give_back(walk.node.name)
+    walk.session.close()
+    ports = sorted(machine.interfaces, key=lambda each: each.mac != walk.memo.boot_mac)
+    address = next((each.ip for port in ports for each in port.addresses if each.ip), None)
+    if address is None:
+        return Failed([finding("maas.refused", f"{machine}, with no address; give it one in the sheet")])
+    walk.remember(address=address)
+    walk.reach("deployed")
+    return None
+
+
+def _await_first_boot(walk: NodeWalk) -> Outcome:
+    """Deployed comes before SSH is up, and before cloud-init has run."""
+    reason = "waiting for SSH and cloud-init"
+    try:
+        facts, host_key = walk.probe("cloud_init", "os_release", "disks")
+    except (ssh.Unreachable, ssh.KeyRefused) as error:
+        return walk.wait(reason, walk.polling.ssh, walk.deadlines.ssh, as_finding(error))
+    findings = judge_host(walk.node.name, facts, walk.profile, walk.memo.os_disk_serial)
+    if facts.cloud_init not in _CLOUD_INIT_ENDED or facts.unreadable:
+        return Failed(findings) if walk.overdue(reason, walk.deadlines.ssh) else Wait(walk.polling.ssh, reason)
+    walk.journal.host_keys.pin(walk.node.name, host_key)
+    return Failed(findings) if any_blocks(findings) else Done()

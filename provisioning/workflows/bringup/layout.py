@@ -1,0 +1,62 @@
+"""Sets a Ready machine's disks and address in MAAS, and reads them back."""
+
+from provisioning.model.findings import Finding
+from provisioning.model.maas import Address, Disk, Machine
+from provisioning.rules.causes import finding
+from provisioning.rules.maas_readiness import subnet_of
+from provisioning.rules.os_disk import choose_os_disk, is_laid_out
+from provisioning.workflows.bringup.node_walk import NodeWalk
+from provisioning.workflows.engine.outcomes import Failed
+
+
+def lay_out(walk: NodeWalk, machine: Machine) -> Failed | None:
+    disk = choose_os_disk(machine.disks, walk.os_disk)
+    if isinstance(disk, Finding):
+        return Failed([disk])
+    walk.remember(os_disk_serial=disk.serial, os_disk_path=disk.id_path)
+    if not _faults(walk, machine, disk):
+        return None
+    _write_storage(walk, machine, disk)
+    _write_address(walk, machine)
+    faults = _faults(walk, walk.machine(), disk)
+    return Failed(faults) if faults else None
+
+
+def _write_storage(walk: NodeWalk, machine: Machine, disk: Disk) -> None:
+    if not is_laid_out(machine, disk.id):
+        walk.announce(f"put / on {disk}")
+        walk.maas.set_boot_disk(machine.system_id, disk)
+        walk.maas.lay_out_boot_disk(machine.system_id)
+    for other in machine.disks:
+        if other.id != disk.id:
+            walk.announce(f"hide from the installer {other}")
+            walk.maas.forget_disk(machine.system_id, other)
+
+
+def _write_address(walk: NodeWalk, machine: Machine) -> None:
+    ip, interface = walk.node.ip, machine.interface(walk.memo.boot_mac)
+    if (
+        ip
+        and interface
+        and not _has_address(walk, machine)
+        and (subnet := subnet_of(walk.run.installation.subnets, ip))
+    ):
+        walk.announce(f"set the address {ip}")
+        walk.maas.set_static_address(machine.system_id, interface, subnet.id, ip)
+
+
+def _has_address(walk: NodeWalk, machine: Machine) -> bool:
+    interface = machine.interface(walk.memo.boot_mac)
+    return walk.node.ip is None or (interface is not None and interface.addresses == (Address("static", walk.node.ip),))
+
+
+def _faults(walk: NodeWalk, machine: Machine, disk: Disk) -> list[Finding]:
+    faults = []
+    if not is_laid_out(machine, disk.id):
+        mounts = [f"{', '.join(each.mount_points)} is on {each}" for each in machine.disks if each.mount_points]
+        faults.append(finding("drive.os_misplaced", f"MAAS did not put / on {disk}", *mounts))
+    if others := [f"MAAS still lists {each}" for each in machine.disks if each.id != disk.id]:
+        faults.append(finding("drive.data_at_risk", *others))
+    if not _has_address(walk, machine):
+        faults.append(finding("maas.refused", f"the port {walk.memo.boot_mac} did not get the address {walk.node.ip}"))
+    return faults

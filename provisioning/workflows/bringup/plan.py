@@ -1,0 +1,141 @@
+"""What `up` would do with each node, and whether it can work at all."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from enum import StrEnum
+
+from provisioning.drivers.ansible import Playbook
+from provisioning.drivers.maas import api as maas
+from provisioning.drivers.maas.installation import read_installation
+from provisioning.drivers.ssh import SshClient
+from provisioning.journal.journal import Journal, Record
+from provisioning.model.errors import RackctlError
+from provisioning.model.maas import Installation
+from provisioning.model.names import fold
+from provisioning.model.node import Node
+from provisioning.model.secret import Login
+from provisioning.model.status import FIRST_STEP, State
+from provisioning.rules import maas_readiness
+from provisioning.site import bundled
+from provisioning.site.cloud_init import CloudInitTemplate
+from provisioning.site.folder import Site
+from provisioning.workflows.access import maas_api, ssh_client
+
+_PREFLIGHT_TRIES = 3
+
+
+class Course(StrEnum):
+    START = "start"
+    RESUME = "resume"
+    RETEST = "retest"
+    READY = "ready"
+    HELD = "held"
+    DRIVEN = "driven"
+
+
+WORKED_ON = (Course.START, Course.RESUME, Course.RETEST)
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """Everything that a run needs, fetched and checked before the first node is touched."""
+
+    api: maas.Api
+    installation: Installation
+    ssh: SshClient
+    logins: dict[str, Login]
+    cloud_init: CloudInitTemplate
+    playbook: Playbook
+    cancel: threading.Event
+
+
+@dataclass(frozen=True)
+class Plan:
+    site: Site
+    nodes: Sequence[Node]
+    courses: dict[str, Course]
+    take_over: frozenset[str]
+    equipment: Equipment | None
+    """None if there is nothing to do."""
+    cautions: Sequence[str] = ()
+
+
+def course_of(record: Record) -> Course:
+    if record.hold is not None:
+        return Course.HELD
+    if record.memo.was_ready:
+        return Course.READY
+    if record.status.state in (State.FAILED, State.HELD):
+        return Course.RETEST
+    return Course.START if record.status.step == FIRST_STEP else Course.RESUME
+
+
+def plan_bring_up(site: Site, nodes: Sequence[Node], take_over: Sequence[Node] = ()) -> Plan:
+    if outside := {node.name for node in take_over} - {node.name for node in nodes}:
+        raise RackctlError(f"--take-over names {fold(outside)}, which is not among the chosen nodes. Choose it too.")
+    with Journal(site.state_folder) as journal:
+        records = {node.name: journal.record(node.name) for node in nodes}
+    courses = {
+        name: Course.DRIVEN if record.status.state is State.RUNNING else course_of(record)
+        for name, record in records.items()
+    }
+    taken = frozenset(node.name for node in take_over)
+    if not (work := [node for node in nodes if courses[node.name] in WORKED_ON]):
+        return Plan(site, nodes, courses, taken, None)
+    equipment = _equip(site, work)
+    uninstalled = sum(records[node.name].memo.address is None for node in work)
+    if problems := maas_readiness.problems(equipment.installation, work, uninstalled, equipment.ssh.public_keys()):
+        raise RackctlError.listing("MAAS cannot bring these nodes up", problems)
+    return Plan(site, nodes, courses, taken, equipment, maas_readiness.cautions(equipment.installation))
+
+
+def _equip(site: Site, nodes: Sequence[Node]) -> Equipment:
+    _require_profiles(site, nodes)
+    cloud_init = CloudInitTemplate(site)
+    for node in nodes:
+        cloud_init.render(node)
+    cancel, settings = threading.Event(), site.settings
+    logins, api, ssh = site.bmc_logins(nodes), maas_api(site, cancel), ssh_client(site)
+    playbook = Playbook(
+        path=site.existing_file(settings.ansible.playbook, "ansible.playbook") or bundled.SITE_PLAYBOOK,
+        program=bundled.program("ansible-playbook"),
+        roles=bundled.ROLES,
+        site_folder=site.folder,
+        state_folder=site.state_folder,
+        forks=settings.ansible.forks,
+        timeout=settings.deadlines.configure,
+        secrets=(*{login.password for login in logins.values()}, *api.secrets),
+    )
+    return Equipment(api, _read_maas(api), ssh, logins, cloud_init, playbook, cancel)
+
+
+def _require_profiles(site: Site, nodes: Sequence[Node]) -> None:
+    if without := [node.name for node in nodes if site.profile_of(node) is None]:
+        raise RackctlError(
+            f"{fold(without)} has no profile. Set default_profile in site.yml, or a profile in the sheet."
+        )
+    for name in {str(node.profile) for node in nodes}:
+        if not (site.profiles[name].boot and site.profiles[name].os_disk):
+            raise RackctlError(f"The profile '{name}' needs both 'boot' and 'os_disk' to install a node. Add them.")
+
+
+def _read_maas(api: maas.Api) -> Installation:
+    with closing(api):
+        for _ in range(_PREFLIGHT_TRIES):
+            try:
+                return read_installation(api)
+            except maas.Unavailable as error:
+                outage = error
+            except maas.Refused as error:
+                raise RackctlError(f"MAAS refuses to answer: {error}. {_remedy(error)}") from None
+    raise RackctlError(f"MAAS does not answer: {outage}. Check maas.url in site.yml, and that MAAS is running.")
+
+
+def _remedy(error: maas.Refused) -> str:
+    if "Expired timestamp" in str(error):
+        return "This host's clock is behind that of MAAS. Set up NTP on both."
+    if error.status in (401, 403):
+        return "Check the API key; `maas apikey --username NAME` prints it."
+    return "Check maas.url in site.yml; it looks like http://HOST:5240/MAAS."

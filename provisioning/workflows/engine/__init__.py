@@ -1,0 +1,1 @@
+"""Walks nodes through lists of steps, each node on its own."""

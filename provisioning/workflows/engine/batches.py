@@ -1,0 +1,56 @@
+"""Gathers nodes into batches for work that is cheaper on many at once."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Generic, TypeVar
+
+Result = TypeVar("Result")
+
+
+class Batches(Generic[Result]):
+    def __init__(self, work: Callable[[list[str]], Mapping[str, Result]], limit: int, gather_seconds: float) -> None:
+        """At most `limit` nodes are worked on at once. A node waits up to `gather_seconds` for company."""
+        self._work, self._limit, self._gather_seconds = work, limit, gather_seconds
+        self._waiting: dict[str, float] = {}
+        self._started: dict[str, Future[Mapping[str, Result]]] = {}
+        self._lock = threading.Lock()
+        self._pool = ThreadPoolExecutor(limit)
+
+    def result(self, name: str) -> Result | None:
+        """Joins the queue at the first call. None until the node's batch has ended."""
+        with self._lock:
+            if name not in self._started:
+                self._waiting.setdefault(name, time.monotonic())
+                self._start_if_due()
+            elif self._started[name].done():
+                return self._started.pop(name).result()[name]
+            return None
+
+    def has_started(self, name: str) -> bool:
+        return name in self._started
+
+    def has_joined(self, name: str) -> bool:
+        with self._lock:
+            return name in self._waiting or name in self._started
+
+    def leave(self, name: str) -> None:
+        """Returns once no work is being done on the node."""
+        with self._lock:
+            self._waiting.pop(name, None)
+            started = self._started.pop(name, None)
+        if started:
+            wait([started])
+
+    def _start_if_due(self) -> None:
+        free = self._limit - sum(not future.done() for future in self._started.values())
+        gathered = time.monotonic() - min(self._waiting.values()) >= self._gather_seconds
+        if free and (gathered or len(self._waiting) >= free):
+            names = list(self._waiting)[:free]
+            self._started |= dict.fromkeys(names, self._pool.submit(self._work, names))
+            for name in names:
+                del self._waiting[name]
+
+    def close(self) -> None:
+        self._pool.shutdown()

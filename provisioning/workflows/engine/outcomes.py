@@ -1,0 +1,39 @@
+"""What one turn of a step can come to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from provisioning.model.findings import Finding
+
+
+@dataclass(frozen=True)
+class Done:
+    pass
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Give the step another turn later. Meanwhile the node holds no thread."""
+
+    seconds: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    findings: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class Held:
+    findings: Sequence[Finding]
+
+
+Outcome = Done | Wait | Failed | Held
+
+
+class Halt(Exception):
+    """Ends a step's turn from inside a helper."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome

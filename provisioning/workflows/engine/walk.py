@@ -1,0 +1,88 @@
+"""One node's way through a list of steps."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from provisioning.model.findings import Finding, merge
+from provisioning.model.status import LAST_STEP, NodeStatus, State
+from provisioning.workflows.engine.outcomes import Done, Failed, Held, Outcome, Wait
+
+Steps = Mapping[str, Callable[[Any], Outcome]]
+"""By name, in order. Each is called with the walk, observes before it acts, and never sleeps."""
+
+
+class Walk(ABC):
+    def __init__(self, steps: Steps, start: NodeStatus) -> None:
+        self._steps = steps
+        self.status = start
+        self._notes = list(start.findings)
+        self._clocks: dict[str, float] = {}
+        self._ended = False
+
+    @abstractmethod
+    def attempt(self, step: Callable[[Any], Outcome]) -> Outcome:
+        """Runs one turn of the step, and turns its errors into an outcome."""
+
+    @abstractmethod
+    def publish(self, status: NodeStatus) -> None: ...
+
+    @abstractmethod
+    def let_go(self) -> None:
+        """Gives up logins, slots and the lease."""
+
+    def take_turn(self) -> float | None:
+        if self.status.state is not State.RUNNING:
+            self._move(state=State.RUNNING)
+        match outcome := self.attempt(self._steps[self.status.step]):
+            case Wait(seconds, reason):
+                self._move(detail=reason)
+                return seconds
+            case Done():
+                self._clocks.clear()
+                names = list(self._steps)
+                if following := names[names.index(self.status.step) + 1 :]:
+                    self._move(step=following[0], detail="")
+                    return 0
+                self._move(step=LAST_STEP, state=State.READY, detail="")
+            case Failed(findings) | Held(findings):
+                self.note(*findings)
+                self._move(state=State.FAILED if isinstance(outcome, Failed) else State.HELD, detail="")
+        self.abandon()
+        return None
+
+    def abandon(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self.let_go()
+
+    def _move(self, **changes: Any) -> None:
+        status = replace(self.status, findings=merge(self._notes), **changes)
+        if status != self.status:
+            self.status = status
+            self.publish(status)
+
+    def note(self, *findings: Finding) -> None:
+        """Keeps findings with the node, though they do not stop it."""
+        self._notes += findings
+
+    def overdue(self, clock: str, deadline: float) -> bool:
+        """A clock starts when it is first asked, and stops with the step. A resumed run starts them afresh."""
+        return time.monotonic() - self._clocks.setdefault(clock, time.monotonic()) >= deadline
+
+    def due(self, clock: str, interval: float) -> bool:
+        """True the first time, and then once in each interval."""
+        if clock in self._clocks and not self.overdue(clock, interval):
+            return False
+        self._clocks[clock] = time.monotonic()
+        return True
+
+    def stop_clocks(self, *clocks: str) -> None:
+        for clock in clocks:
+            self._clocks.pop(clock, None)
+
+    def wait(self, reason: str, seconds: float, deadline: float, too_late: Finding) -> Wait | Failed:
+        """Waits on the clock named by the reason."""
+        return Failed([too_late]) if self.overdue(reason, deadline) else Wait(seconds, reason)

@@ -1,0 +1,41 @@
+"""Turns the errors of drivers into findings."""
+
+import traceback
+
+from provisioning.drivers import ssh
+from provisioning.drivers.maas import api as maas
+from provisioning.drivers.redfish import errors as bmc
+from provisioning.model.findings import Finding
+from provisioning.rules.causes import finding
+
+_CAUSES: dict[type[Exception], str] = {
+    bmc.Unreachable: "bmc.unreachable",
+    bmc.Busy: "bmc.busy",
+    bmc.NotRedfish: "bmc.not_redfish",
+    bmc.LoginRefused: "bmc.login_refused",
+    bmc.PasswordChangeRequired: "bmc.password_change_required",
+    bmc.CertificateChanged: "bmc.certificate_changed",
+    bmc.CertificateUntrusted: "bmc.certificate_untrusted",
+    bmc.WrongServer: "identity.mismatch",
+    bmc.Malformed: "bmc.unreadable",
+    bmc.Refused: "bmc.refused",
+    maas.Unavailable: "maas.unreachable",
+    maas.Refused: "maas.refused",
+    ssh.Unreachable: "ssh.unreachable",
+    ssh.KeyRefused: "ssh.key_refused",
+    ssh.HostKeyChanged: "ssh.host_key_changed",
+}
+OUTAGES = (bmc.Unreachable, bmc.Busy, bmc.NotRedfish, bmc.Malformed, maas.Unavailable, ssh.Unreachable)
+"""May pass by themselves."""
+REFUSALS = (bmc.Refused, maas.Refused)
+"""May only mean that the world has moved on since it was read."""
+
+
+def as_finding(error: Exception) -> Finding:
+    """An error that nobody foresaw stops its node, and no other."""
+    for kind, cause in _CAUSES.items():
+        if isinstance(error, kind):
+            return finding(cause, str(error))
+    # The message is left out, since it could quote a secret.
+    places = [f"in {frame.name}, line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
+    return finding("rackctl.crashed", type(error).__name__, *places[-4:])

@@ -1,0 +1,85 @@
+"""Where the nodes stand, from the journal alone, and choosing among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+from provisioning.journal.journal import Journal, Record
+from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding
+from provisioning.model.names import expand, fold
+from provisioning.model.node import Node
+from provisioning.model.status import NodeStatus, State, Ticket
+from provisioning.rules.causes import CAUSES, finding
+from provisioning.site.folder import Site
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A node must meet each kind of condition that is given, by any of its values."""
+
+    host_ranges: Sequence[str] = ()
+    racks: Sequence[str] = ()
+    states: Sequence[str] = ()
+    causes: Sequence[str] = ()
+
+    def __bool__(self) -> bool:
+        return any((self.host_ranges, self.racks, self.states, self.causes))
+
+
+def hold_finding(reason: str) -> Finding:
+    return finding("node.held", f"held by an operator: {reason}")
+
+
+def shown_status(record: Record) -> NodeStatus:
+    if record.hold is None:
+        return record.status
+    findings = (*record.status.findings, hold_finding(record.hold))
+    return replace(record.status, state=State.HELD, findings=findings, detail="")
+
+
+def read_statuses(site: Site, nodes: Sequence[Node]) -> list[NodeStatus]:
+    if not site.state_folder.exists():
+        return [NodeStatus(node.name) for node in nodes]
+    with Journal(site.state_folder) as journal:
+        return [shown_status(journal.record(node.name)) for node in nodes]
+
+
+def read_tickets(site: Site) -> list[Ticket]:
+    if not site.state_folder.exists():
+        return []
+    with Journal(site.state_folder) as journal:
+        return journal.outbox.tickets()
+
+
+def select(site: Site, selection: Selection) -> list[Node]:
+    nodes = named(site, selection.host_ranges) if selection.host_ranges else list(site.nodes)
+    if selection.racks:
+        known = {node.rack.lower() for node in site.nodes if node.rack}
+        if unknown := [rack for rack in selection.racks if rack.lower() not in known]:
+            raise RackctlError(f"No node is in the rack '{unknown[0]}'. `rackctl nodes` lists the racks.")
+        nodes = [node for node in nodes if (node.rack or "").lower() in map(str.lower, selection.racks)]
+    for cause in selection.causes:
+        if not any(_is_kind_of(known, cause) for known in CAUSES):
+            nearest = get_close_matches(cause, CAUSES, n=1, cutoff=0)
+            raise RackctlError(f"'{cause}' is not a cause. Did you mean '{nearest[0]}'?")
+    if selection.states or selection.causes:
+        statuses = read_statuses(site, nodes)
+        nodes = [node for node, status in zip(nodes, statuses, strict=True) if _meets(status, selection)]
+    return nodes
+
+
+def named(site: Site, host_ranges: Sequence[str]) -> list[Node]:
+    names = {name for host_range in host_ranges for name in expand(host_range)}
+    if unknown := names - {node.name for node in site.nodes}:
+        raise RackctlError(f"The sheet has no {fold(unknown)}. `rackctl nodes` lists the names.")
+    return [node for node in site.nodes if node.name in names]
+
+
+def _meets(status: NodeStatus, selection: Selection) -> bool:
+    has_cause = any(_is_kind_of(each.cause, cause) for each in status.findings for cause in selection.causes)
+    return (not selection.states or status.state in selection.states) and (not selection.causes or has_cause)
+
+
+def _is_kind_of(cause: str, wanted: str) -> bool:
+    return wanted in (cause, cause.partition(".")[0])

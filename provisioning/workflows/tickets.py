@@ -1,0 +1,30 @@
+"""Keeps a node's ticket in step with its status."""
+
+from dataclasses import replace
+
+from provisioning.drivers.trackers.markdown import MarkdownFolder
+from provisioning.journal.journal import Journal
+from provisioning.journal.memo import Memo
+from provisioning.model.node import Node
+from provisioning.model.status import NodeStatus, State, TicketState
+from provisioning.rules.ticket_text import word_ticket
+from provisioning.site.folder import Site
+
+
+def queue_ticket(journal: Journal, node: Node, memo: Memo, status: NodeStatus) -> None:
+    """To be called in the transaction that records the status."""
+    if status.state is State.FAILED:
+        ours = memo.claimed and not any(each.cause.startswith("identity.") for each in status.findings)
+        text = word_ticket(node, memo.service_tag, status.step, status.findings, ours=ours)
+        journal.outbox.report(node.name, text.cause, text.title, text.body)
+    elif status.state is State.READY:
+        journal.outbox.close(node.name)
+
+
+def deliver_tickets(site: Site, journal: Journal, name: str) -> None:
+    """Only for the holder of the node's lease."""
+    folder = MarkdownFolder(site.path(site.settings.tickets.folder))
+    for ticket in journal.outbox.undelivered(name):
+        delivered = replace(ticket, state=TicketState.OPEN) if ticket.state is TicketState.QUEUED else ticket
+        folder.deliver(delivered)
+        journal.outbox.mark_delivered(delivered)
