@@ -1,0 +1,27 @@
+"""Self-signed certificates, as BMCs come with."""
+
+import datetime
+import ssl
+import tempfile
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+def install_new_certificate(context: ssl.SSLContext, common_name: str) -> ssl.SSLContext:
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
+    now, year = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=365)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now - year, now + year)
+    pem = serialization.Encoding.PEM
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+        file.write(builder.sign(key, hashes.SHA256()).public_bytes(pem))
+        file.flush()
+        context.load_cert_chain(file.name)
+    return context
+
+
+def self_signed(common_name: str) -> ssl.SSLContext:
+    return install_new_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), common_name)

@@ -1,0 +1,83 @@
+"""What can be wrong with a lab server. Its equipment then shows the symptoms, and never the name."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from provisioning.lab import xe9680
+from provisioning.lab.errors import LabError
+
+CABLED_PORT = ("the cabled port",)
+
+
+@dataclass(frozen=True)
+class Kind:
+    effect: str
+    parts: tuple[str, ...] = ()
+    inside: bool = False
+    """The technician must switch the server off to mend it."""
+
+
+PHYSICAL = {
+    "gpu.missing": Kind("a GPU is not detected", xe9680.GPUS, inside=True),
+    "nic.missing": Kind("an InfiniBand adapter is not detected", xe9680.INFINIBAND_PORTS, inside=True),
+    "drive.missing": Kind("a data drive is not detected", xe9680.DATA_DRIVES, inside=True),
+    "drive.failed": Kind("a data drive is dead", xe9680.DATA_DRIVES, inside=True),
+    "drive.os_disk_not_found": Kind("the boot card has no volume", inside=True),
+    "memory.failed": Kind("a DIMM has uncorrectable errors", xe9680.DIMMS, inside=True),
+    "psu.failed": Kind("a power supply is dead", xe9680.PSUS),
+    "psu.input_lost": Kind("a power cord is out", xe9680.PSUS),
+    "link.down": Kind("the Ethernet cable is out", CABLED_PORT),
+    "link.miswired": Kind("the Ethernet cable is in another switch port", CABLED_PORT),
+    "cable.missing": Kind("a backplane cable is out", inside=True),
+    "thermal.overheating": Kind("the inlet air is too hot"),
+    "post.halted": Kind("POST stops at a prompt", inside=True),
+}
+"""Named after the cause that should be found. A seeded lab draws its faults from these."""
+
+OTHER = {
+    "bmc.unreachable": Kind("the iDRAC is dead"),
+    "bmc.hangs": Kind("the iDRAC takes connections and never answers"),
+    "bmc.login_refused": Kind("the iDRAC has another password"),
+    "bmc.password_change_required": Kind("the iDRAC insists on a new password"),
+    "bmc.busy": Kind("all 8 login slots are taken"),
+    "bmc.not_redfish": Kind("some other web server has the address"),
+    "bmc.certificate_changed": Kind("the iDRAC has a new certificate"),
+    "identity.mismatch": Kind("another server is in this place"),
+    "bios.job_failed": Kind("BIOS jobs end CompletedWithErrors"),
+    "bios.foreign_change": Kind("someone has staged a BIOS value"),
+    "power.stuck": Kind("the iDRAC accepts On and does nothing"),
+    "pxe.no_request": Kind("the switch port is in the wrong VLAN"),
+    "commission.failed": Kind("a commissioning script fails"),
+    "commission.test_failed": Kind("the disk test fails"),
+    "install.failed": Kind("the installer fails"),
+    "drive.data_at_risk": Kind("a preseed adds a data disk to the installer's configuration"),
+    "drive.os_misplaced": Kind("Linux shows / on a data disk"),
+    "cloud_init.failed": Kind("cloud-init ends with an error"),
+    "clock.skewed": Kind("the node's clock is an hour slow"),
+    "exporter.down": Kind("the node exporter does not answer"),
+    "ssh.host_key_changed": Kind("the node has a new host key"),
+    "node.in_use": Kind("it is running somebody's system"),
+    "node.in_use_in_maas": Kind("somebody has deployed it with MAAS"),
+}
+
+QUIRKS = {
+    "quirk.self_enlisted": Kind("it was booted once, and MAAS knows it under a random name"),
+    "quirk.ignores_setup_override": Kind("a boot to the BIOS setup falls through to PXE"),
+    "quirk.ignores_first_power_on": Kind("the first On does nothing"),
+    "quirk.pxe_disabled": Kind("PXE is off in the BIOS, and its port is read-only until it is on"),
+    "quirk.blank_macs": Kind("the interfaces have blank MACs"),
+    "quirk.always_link_up": Kind("every Ethernet port says LinkUp, at speed 0 if it is down"),
+    "quirk.broken_expand": Kind("$expand is offered, and returns broken JSON"),
+    "quirk.flaky": Kind("a fifth of the iDRAC's answers are 503 or a dropped connection"),
+    "quirk.loses_replies": Kind("the first write of each kind, to iDRAC or MAAS, works but is answered with an error"),
+}
+"""A good node with one of these should still become ready."""
+
+KINDS = PHYSICAL | OTHER | QUIRKS
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        nearest = get_close_matches(name, KINDS, n=1, cutoff=0)[0]
+        raise LabError(f"'{name}' is not a fault. Did you mean '{nearest}'? `rackctl lab faults` lists them.")
+    return KINDS[name]

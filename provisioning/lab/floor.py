@@ -1,0 +1,175 @@
+"""A whole lab: its servers, their BMCs, MAAS and SSH, listening on loopback."""
+
+import random
+import secrets
+import ssl
+from dataclasses import asdict, dataclass
+from functools import partial
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+from typing import Any
+
+import asyncssh
+
+from provisioning.lab import certificates, faults, xe9680
+from provisioning.lab.clock import Clock
+from provisioning.lab.errors import LabError
+from provisioning.lab.maas import boots
+from provisioning.lab.maas.api import MaasApi
+from provisioning.lab.maas.records import Setup
+from provisioning.lab.maas.region import Region
+from provisioning.lab.redfish.captured import CapturedBmc, load_tree
+from provisioning.lab.redfish.idrac import Idrac
+from provisioning.lab.redfish.layout import GENERATIONS
+from provisioning.lab.redfish.service import RedfishService
+from provisioning.lab.referee import Referee
+from provisioning.lab.server import Server, System
+from provisioning.lab.spec import Spec
+from provisioning.lab.sshd import SshServers
+from provisioning.lab.web import Listener
+
+_BMCS = IPv4Address("127.10.0.0")
+_HOSTS = IPv4Network("127.20.0.0/16")
+MAAS_ADDRESS = str(_HOSTS[2])
+
+
+def static_address(number: int) -> str:
+    return str(_HOSTS[256 + number])
+
+
+@dataclass
+class Bmc:
+    service: RedfishService
+    listener: Listener
+    tls: ssl.SSLContext
+    address: str
+
+
+class Floor:
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.referee = spec, Referee()
+        self.login = ("root", f"lab-{secrets.token_urlsafe(12)}")
+        self.api_key = ":".join(secrets.token_hex(9) for _ in range(3))
+        self.ssh_key = asyncssh.generate_private_key("ssh-ed25519")
+        self.servers: dict[str, Server] = {}
+        self.bmcs: dict[str, Bmc] = {}
+        self.bmc_port = self.maas_port = 0
+        self._chance = random.Random(spec.seed)
+        setup = Setup(
+            _HOSTS, (_HOSTS[200 * 256], _HOSTS[216 * 256 - 1]), _HOSTS[100 * 256 + 1], {self.api_key: "admin"}
+        )
+        setup.ssh_keys.append(self.ssh_key.export_public_key().decode().strip())
+        self.region = Region(setup, Clock(spec.speed), self.referee)
+        self.maas = MaasApi(self.region, (self.login[1], *self.api_key.split(":")), spec.latency)
+        self._maas_listener = Listener(self.maas)
+        self.sshd = SshServers(MAAS_ADDRESS, Path(spec.folder, "lab", "rehearsed") if spec.rehearses else None)
+
+    async def open(self) -> None:
+        spec = self.spec
+        tree = load_tree(Path(spec.tree)) if spec.tree else None
+        for number in range(1, spec.nodes + 1):
+            name = spec.name(number)
+            service = (
+                CapturedBmc(name, tree, self.login, self.referee, spec.latency)
+                if tree
+                else self._add_server(name, number)
+            )
+            bmc = self.bmcs[name] = Bmc(
+                service, Listener(service), certificates.self_signed(f"idrac-{name}"), str(_BMCS + number)
+            )
+            self.bmc_port = await bmc.listener.open(bmc.address, self.bmc_port, bmc.tls)
+        self.maas_port = await self._maas_listener.open(MAAS_ADDRESS, 0)
+        # Only iDRAC9 and 10 show a cable's other end, or keep a list of faults.
+        unseen = ("link.miswired", "cable.missing", "thermal.overheating") if spec.idrac == 8 else ()
+        for name in sorted(self._chance.sample(sorted(self.servers), spec.faulty)):
+            self.inject(name, self._chance.choice([each for each in faults.PHYSICAL if each not in unseen]))
+        for name, fault in spec.faults:
+            self.inject(name, fault)
+
+    def _add_server(self, name: str, number: int) -> Idrac:
+        server = self.servers[name] = Server(name, xe9680.build(number, self._chance), self.region.clock, self.referee)
+        server.boot_from_network = partial(boots.boot_from_maas, self.region)
+        server.on_system_change = self.sshd.follow
+        self.region.servers_by_mac |= dict.fromkeys(map(server.build.mac, xe9680.ETHERNET_PORTS), server)
+        return Idrac(server, GENERATIONS[self.spec.idrac], self.login, self.spec.latency)
+
+    def close(self) -> None:
+        for listener in (self._maas_listener, *(bmc.listener for bmc in self.bmcs.values())):
+            listener.close()
+        self.sshd.close()
+
+    def server(self, name: str) -> Server:
+        if name not in self.servers:
+            raise LabError(f"The lab simulates no server called {name}. `rackctl lab status` shows those it has.")
+        return self.servers[name]
+
+    def inject(self, name: str, fault: str, part: str | None = None) -> None:
+        server, kind = self.server(name), faults.kind_named(fault)
+        parts = (server.build.cabled_port,) if kind.parts == faults.CABLED_PORT else kind.parts
+        if part and part not in parts:
+            raise LabError(f"{fault} cannot be at '{part}'. Its parts are: {', '.join(parts) or 'none'}.")
+        server.faults[fault] = part or (self._chance.choice(parts) if parts else None)
+        match fault:
+            case "bmc.unreachable":
+                self.bmcs[name].listener.close()
+            case "bmc.certificate_changed":
+                certificates.install_new_certificate(self.bmcs[name].tls, f"idrac-{name}")
+            case "ssh.host_key_changed" if server.system:
+                server.system.host_key = None
+                self.sshd.follow(server)
+            case "bios.foreign_change":
+                server.bios.pending["LogicalProc"] = "Disabled"
+            case "quirk.pxe_disabled":
+                server.bios.values["PxeDev1EnDis"] = "Disabled"
+            case "quirk.self_enlisted":
+                boots.enlist_unasked(self.region, server, server.build.mac(server.build.cabled_port))
+            case "node.in_use" | "node.in_use_in_maas":
+                self._give_to_somebody(server, in_maas=fault == "node.in_use_in_maas")
+
+    def _give_to_somebody(self, server: Server, *, in_maas: bool) -> None:
+        server.system = System("somebodys", "22.04", server.disks[0])
+        server.phase = "OutOfPOST"
+        server.history.posts += 1
+        if in_maas:
+            mac = server.build.mac(server.build.cabled_port)
+            record = self.region.records_by_mac.get(mac) or self.region.create(f"old-{server.name}", [mac], "manual")
+            record.netboot, record.installation_id = False, self.region.next_id()
+            self.region.move(record, "Deployed", "admin")
+
+    async def repair(self, name: str) -> None:
+        """Does what a technician would. A changed certificate or key stays, but is now known to be genuine."""
+        server, bmc = self.server(name), self.bmcs[name]
+        mended = {fault for fault in server.faults if fault not in faults.QUIRKS}
+        server.faults = {fault: part for fault, part in server.faults.items() if fault not in mended}
+        if any(faults.KINDS[fault].inside for fault in mended):
+            server.power_off()
+        if "bios.foreign_change" in mended:
+            server.bios.pending.clear()
+        if "bmc.unreachable" in mended:
+            await bmc.listener.open(bmc.address, self.bmc_port, bmc.tls)
+
+    def report(self) -> dict[str, Any]:
+        """A login counts as left open, so ask while no command is running."""
+        left_open = [
+            {"promise": "logins", "node": name, "what": f"{len(bmc.service.logins)} logins are open"}
+            for name, bmc in self.bmcs.items()
+            if bmc.service.logins
+        ]
+        return {
+            "injected": {
+                name: [{"cause": fault, "part": part} for fault, part in server.faults.items()]
+                for name, server in self.servers.items()
+                if server.faults
+            },
+            "violations": self.referee.report() + left_open,
+            "bmcs": {name: asdict(bmc.service.traffic) for name, bmc in self.bmcs.items()},
+            "servers": {
+                name: {"phase": server.phase, **asdict(server.history), "wiped": sorted(server.history.wiped)}
+                for name, server in self.servers.items()
+            },
+            "maas": {
+                "requests": self.maas.requests,
+                "writes": len(self.maas.writes),
+                "machines": {record.hostname: record.status for record in self.region.records.values()},
+            },
+        }

@@ -1,0 +1,292 @@
+"""The JSON of the lab's MAAS, with the keys that MAAS 3.4.10 has."""
+
+import base64
+import time
+from typing import Any
+
+from provisioning.lab.maas.records import RACK_ID, STATUS_CODES, BlockDevice, Event, Interface, Record, ScriptRun, Setup
+
+API = "/MAAS/api/2.0"
+Body = dict[str, Any]
+_EFI_SIZE = 2**29
+_TESTS = (
+    "cpu_test",
+    "memory_test",
+    "storage_test",
+    "network_test",
+    "interface_test",
+    "other_test",
+    "testing",
+    "commissioning",
+)
+_HARDWARE = {
+    "system": ("vendor", "product", "family", "version", "sku", "serial"),
+    "cpu": ("model",),
+    "mainboard": ("vendor", "product", "serial", "version", "firmware_vendor", "firmware_date", "firmware_version"),
+    "chassis": ("vendor", "type", "serial", "version"),
+}
+_KERNELS = {"focal": "ga-20.04", "jammy": "ga-22.04"}
+
+
+def _named(kind: str, name: str, **more: object) -> Body:
+    return {"id": 0, "name": name, "resource_uri": f"{API}/{kind}/0/", **more}
+
+
+def _node(system_id: str, hostname: str, kind: str, serial: str = "Unknown") -> Body:
+    """What machines and controllers have in common."""
+    hardware = {f"{part}_{key}": "Unknown" for part, keys in _HARDWARE.items() for key in keys}
+    return {
+        **{f"{test}_status": -1 for test in _TESTS},
+        **{f"{test}_status_name": "Unknown" for test in _TESTS},
+        **dict.fromkeys(f"current_{stage}_result_id" for stage in ("commissioning", "testing", "installation")),
+        **dict.fromkeys(("hardware_uuid", "swap_size", "status_action")),
+        **dict.fromkeys(("cpu_count", "cpu_speed", "memory", "node_type"), 0),
+        **dict.fromkeys(("description", "osystem", "distro_series", "power_type"), ""),
+        "system_id": system_id,
+        "hostname": hostname,
+        "fqdn": f"{hostname}.maas",
+        "architecture": "amd64/generic",
+        "node_type_name": "Machine",
+        "power_state": "unknown",
+        "tag_names": [],
+        "ip_addresses": [],
+        "interface_set": [],
+        "hardware_info": hardware | {"system_serial": serial},
+        "domain": _named("domains", "maas", authoritative=True, ttl=None, resource_record_count=0, is_default=True),
+        "zone": _named("zones", "default", description=""),
+        "resource_uri": f"{API}/{kind}/{system_id}/",
+    }
+
+
+def machine(record: Record, setup: Setup) -> Body:
+    interfaces = [interface(record, each, setup) for each in record.interfaces]
+    disks = [block_device(record, each) for each in record.disks]
+    physical = [each | {"firmware_version": None} for each in disks]
+    # Until it is deployed, a machine shows the address that it had while commissioning.
+    address = record.address or next((each.leased for each in record.interfaces if each.leased), None)
+    return _node(record.system_id, record.hostname, "machines", record.serial) | {
+        **dict.fromkeys(
+            ("sync_interval", "next_sync", "last_sync", "pod", "parent", "address_ttl", "virtualmachine_id")
+        ),
+        **dict.fromkeys(("ephemeral_deploy", "disable_ipv4", "enable_hw_sync"), False),
+        **{
+            key: []
+            for key in (
+                "raids",
+                "bcaches",
+                "cache_sets",
+                "volume_groups",
+                "special_filesystems",
+                "virtualblockdevice_set",
+            )
+        },
+        "status": STATUS_CODES[record.status],
+        "status_name": record.status,
+        "status_message": record.events[-1].type if record.events else None,
+        "owner": record.owner,
+        "owner_data": {},
+        "workload_annotations": {},
+        "locked": record.locked,
+        "netboot": record.netboot,
+        "power_type": record.power_type,
+        "osystem": "ubuntu" if record.series else "",
+        "distro_series": record.series,
+        "hwe_kernel": _KERNELS.get(record.series),
+        "min_hwe_kernel": "",
+        "bios_boot_method": "uefi" if disks else None,
+        "current_installation_result_id": record.installation_id,
+        "ip_addresses": [address] if address else [],
+        "default_gateways": {version: {"gateway_ip": None, "link_id": None} for version in ("ipv4", "ipv6")},
+        "interface_set": interfaces,
+        "boot_interface": interfaces[0],
+        "blockdevice_set": disks,
+        "physicalblockdevice_set": physical,
+        "boot_disk": physical[record.disks.index(record.boot_disk)] if record.boot_disk else None,
+        "storage": sum(each.size for each in record.disks) / 1e6,
+        "numanode_set": [{"index": 0, "memory": 0, "cores": [], "hugepages_set": []}],
+        "pool": _named("resourcepool", "default", description="Default pool"),
+    }
+
+
+def block_device(record: Record, disk: BlockDevice) -> Body:
+    uri = f"{API}/nodes/{record.system_id}/blockdevices/{disk.id}/"
+    mounts = (
+        [("/boot/efi", "fat32", _EFI_SIZE), ("/", "ext4", disk.size - _EFI_SIZE)] if disk is record.root_disk else []
+    )
+    partitions = [
+        {
+            "id": number,
+            "device_id": disk.id,
+            "system_id": record.system_id,
+            "uuid": f"{disk.serial}-{number}",
+            "size": size,
+            "bootable": number == 1,
+            "tags": [],
+            "type": "partition",
+            "path": f"/dev/disk/by-dname/{disk.name}-part{number}",
+            "used_for": f"{fstype} formatted filesystem mounted at {mount}",
+            "filesystem": {"fstype": fstype, "label": "", "uuid": "", "mount_point": mount, "mount_options": None},
+            "resource_uri": f"{uri}partition/{number}",
+        }
+        for number, (mount, fstype, size) in enumerate(mounts, 1)
+    ]
+    return {
+        **vars(disk),
+        **dict.fromkeys(("uuid", "filesystem", "storage_pool")),
+        "system_id": record.system_id,
+        "id_path": f"/dev/disk/by-id/nvme-{disk.model.replace(' ', '_')}_{disk.serial}",
+        "path": f"/dev/disk/by-dname/{disk.name}",
+        "type": "physical",
+        "block_size": 512,
+        "numa_node": 0,
+        "tags": ["ssd"],
+        "partitions": partitions,
+        "partition_table_type": "GPT" if mounts else None,
+        "used_for": "GPT partitioned with 2 partitions" if mounts else "Unused",
+        "used_size": disk.size if mounts else 0,
+        "available_size": 0 if mounts else disk.size,
+        "resource_uri": uri,
+    }
+
+
+def interface(record: Record, port: Interface, setup: Setup) -> Body:
+    links = [
+        {"id": link.id, "mode": link.mode}
+        | ({} if link.mode == "link_up" else {"subnet": subnet(setup)})
+        | ({"ip_address": link.ip} if link.ip else {})
+        for link in port.links
+    ]
+    return {
+        **dict.fromkeys(("vendor", "product", "firmware_version")),
+        **dict.fromkeys(("interface_speed", "link_speed", "sriov_max_vf", "numa_node"), 0),
+        **{key: [] for key in ("parents", "children", "tags")},
+        "id": port.id,
+        "name": port.name,
+        "mac_address": port.mac,
+        "system_id": record.system_id,
+        "type": "physical",
+        "enabled": True,
+        "link_connected": True,
+        "effective_mtu": 1500,
+        "params": {},
+        "links": links,
+        "vlan": _vlan(setup) if links else None,
+        "discovered": [{"subnet": subnet(setup), "ip_address": port.leased}] if port.leased else None,
+        "resource_uri": f"{API}/nodes/{record.system_id}/interfaces/{port.id}/",
+    }
+
+
+def _vlan(setup: Setup) -> Body:
+    unset = dict.fromkeys(("external_dhcp", "relay_vlan", "secondary_rack"))
+    fabric = {"fabric": "fabric-0", "fabric_id": 0, "space": "undefined"}
+    return _named("vlans", "untagged", vid=0, mtu=1500, dhcp_on=setup.dhcp_on, primary_rack=RACK_ID, **fabric, **unset)
+
+
+def subnet(setup: Setup) -> Body:
+    return _named("subnets", str(setup.subnet)) | {
+        **dict.fromkeys(("allow_dns", "allow_proxy", "managed"), True),
+        "id": 1,
+        "cidr": str(setup.subnet),
+        "vlan": _vlan(setup),
+        "gateway_ip": str(setup.subnet[1]),
+        "description": "",
+        "space": "undefined",
+        "rdns_mode": 2,
+        "active_discovery": False,
+        "dns_servers": [],
+        "disabled_boot_architectures": [],
+    }
+
+
+def ip_range(setup: Setup) -> Body:
+    first, last = map(str, setup.dynamic_range)
+    own = {"id": 1, "user": None, "comment": "", "resource_uri": f"{API}/ipranges/1/"}
+    return {"type": "dynamic", "start_ip": first, "end_ip": last, "subnet": subnet(setup), **own}
+
+
+def boot_resource(series: str) -> Body:
+    platform = dict.fromkeys(("platform", "subarches", "supported_platforms"), "generic")
+    architecture = f"amd64/{_KERNELS[series]}"
+    return _named(
+        "boot-resources", f"ubuntu/{series}", type="Synced", architecture=architecture, last_deployed=None, **platform
+    )
+
+
+def rack_controller(setup: Setup) -> Body:
+    state = "running" if setup.rack_connected else "dead"
+    services = [{"name": name, "status": state, "status_info": ""} for name in ("rackd", "dhcpd", "tftp", "http")]
+    own = {"node_type": 2, "node_type_name": "Rack controller", "version": setup.version, "service_set": services}
+    return _node(RACK_ID, RACK_ID, "rackcontrollers") | own
+
+
+def rack_images(setup: Setup) -> Body:
+    images = [
+        {"name": f"ubuntu/{each}", "architecture": "amd64", "subarches": ["generic"]} for each in setup.rack_images
+    ]
+    connected = setup.rack_connected
+    return {
+        "images": images if connected else [],
+        "connected": connected,
+        "status": "synced" if connected else "unknown",
+    }
+
+
+def event(record: Record, happened: Event) -> Body:
+    created = time.strftime("%a, %d %b. %Y %H:%M:%S", time.gmtime(happened.at))
+    said = {key: getattr(happened, key) for key in ("id", "type", "description", "level")}
+    return {"username": "unknown", "node": record.system_id, "hostname": record.hostname, "created": created, **said}
+
+
+def script_set(record: Record, stage: str, run: ScriptRun) -> Body:
+    output = base64.b64encode(run.output.encode()).decode()
+    result: Body = {
+        **dict.fromkeys(
+            ("created", "updated", "started", "ended", "starttime", "endtime", "script_id", "script_revision_id")
+        ),
+        **dict.fromkeys(("runtime", "estimated_runtime", "stderr", "result"), ""),
+        "id": run.id,
+        "name": run.name,
+        "status": 2 if run.passed else 3,
+        "status_name": "Passed" if run.passed else "Failed",
+        "exit_status": int(not run.passed),
+        "parameters": {},
+        "suppressed": False,
+        "output": output,
+        "stdout": output,
+    }
+    return {
+        **dict.fromkeys(("last_ping", "started", "ended")),
+        "id": run.id,
+        "system_id": record.system_id,
+        "type": 0,
+        "type_name": stage.capitalize(),
+        "runtime": "",
+        # The set says Aborted where one of its scripts has Failed.
+        "status": 2 if run.passed else 5,
+        "status_name": "Passed" if run.passed else "Aborted",
+        "results": [result],
+        "resource_uri": f"{API}/nodes/{record.system_id}/results/{run.id}/",
+    }
+
+
+def installer_config(record: Record, disks: list[BlockDevice]) -> Body:
+    config: list[Body] = [
+        {
+            "id": disk.name,
+            "name": disk.name,
+            "model": disk.model,
+            "serial": disk.serial,
+            "type": "disk",
+            "wipe": "superblock",
+        }
+        | ({"grub_device": True, "ptable": "gpt"} if disk is record.root_disk else {})
+        for disk in disks
+    ]
+    if record.root_disk:
+        root = record.root_disk.name
+        config += [
+            {"id": f"{root}-part2", "type": "partition", "device": root, "number": 2, "wipe": "superblock"},
+            {"id": f"{root}-part2_format", "type": "format", "volume": f"{root}-part2", "fstype": "ext4"},
+            {"id": f"{root}-part2_mount", "type": "mount", "device": f"{root}-part2_format", "path": "/"},
+        ]
+    return {"storage": {"version": 1, "config": config}}

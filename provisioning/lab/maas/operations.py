@@ -1,0 +1,265 @@
+"""The operations of the lab's MAAS. It has those that rackctl uses, and answers 400 or 404 to others."""
+
+import base64
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from provisioning.lab.maas import bodies
+from provisioning.lab.maas.boots import installer_disks
+from provisioning.lab.maas.records import BlockDevice, Record
+from provisioning.lab.maas.region import Region, refusal
+from provisioning.lab.web import Fields, Response, json_response
+
+_OK = Response(200, b"OK")
+_ANONYMOUS_KEYS = ("hostname", "zone", "architecture", "power_type", "status_action", "node_type", "system_id")
+_ANONYMOUS_KEYS_TOO = ("status_message", "domain", "power_state", "status_name", "fqdn", "status", "resource_uri")
+
+
+@dataclass(frozen=True)
+class Call:
+    region: Region
+    user: str | None
+    path: dict[str, str]
+    fields: Fields
+    """From the query for a GET and from the form otherwise, never from both."""
+    secrets: tuple[str, ...]
+
+    def field(self, name: str, default: str = "") -> str:
+        return self.fields.get(name, [default])[-1]
+
+    def flag(self, name: str) -> bool:
+        """`0` and `no` mean true."""
+        return self.field(name, "false").lower() not in ("false", "")
+
+    @property
+    def is_admin(self) -> bool:
+        return self.user in self.region.setup.admins
+
+    @property
+    def record(self) -> Record:
+        if self.path["machine"] not in self.region.records:
+            raise refusal(404, "No Machine matches the given query.")
+        return self.region.records[self.path["machine"]]
+
+    @property
+    def disk(self) -> BlockDevice:
+        if disk := next((each for each in self.record.disks if str(each.id) == self.path["disk"]), None):
+            return disk
+        raise refusal(404, "No BlockDevice matches the given query.")
+
+    def machine(self, record: Record | None = None) -> bodies.Body:
+        return bodies.machine(record or self.record, self.region.setup)
+
+
+Operation = Callable[[Call], Any]
+"""Returns a Response, or else the JSON body of a 200."""
+OPERATIONS: dict[str, dict[tuple[str, str | None], Operation]] = {}
+
+
+def _serves(method: str, path: str, op: str | None = None) -> Callable[[Operation], Operation]:
+    def register(operation: Operation) -> Operation:
+        OPERATIONS.setdefault(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path), {})[method, op] = operation
+        return operation
+
+    return register
+
+
+_serves("GET", "version/")(lambda call: {"version": call.region.setup.version, "subversion": "", "capabilities": []})
+_serves("GET", "boot-resources/")(lambda call: [*map(bodies.boot_resource, call.region.setup.images)])
+_serves("GET", "rackcontrollers/")(lambda call: [bodies.rack_controller(call.region.setup)])
+_serves("GET", "rackcontrollers/{rack}/", "list_boot_images")(lambda call: bodies.rack_images(call.region.setup))
+_serves("GET", "subnets/")(lambda call: [bodies.subnet(call.region.setup)])
+_serves("GET", "ipranges/")(lambda call: [bodies.ip_range(call.region.setup)])
+_serves("GET", "machines/{machine}/")(Call.machine)
+
+
+@_serves("GET", "users/", "whoami")
+def _whoami(call: Call) -> Any:
+    own = {"email": f"{call.user}@example.com", "is_local": True, "resource_uri": f"{bodies.API}/users/{call.user}/"}
+    return {"username": call.user, "is_superuser": call.is_admin, **own}
+
+
+@_serves("GET", "account/prefs/sshkeys/")
+def _ssh_keys(call: Call) -> Any:
+    return [{"id": number, "key": key, "keysource": None} for number, key in enumerate(call.region.setup.ssh_keys, 1)]
+
+
+@_serves("GET", "maas/", "get_config")
+def _config(call: Call) -> Any:
+    name, config = call.field("name"), call.region.setup.config
+    if name not in config:
+        raise refusal(400, {name: [f"{name} is not a valid config setting (valid settings are: {', '.join(config)})."]})
+    return config[name]
+
+
+@_serves("GET", "machines/")
+def _list(call: Call) -> Any:
+    filters, region = call.fields, call.region
+    if unknown := set(filters) - {"mac_address", "hostname", "id", "system_id"}:
+        raise refusal(400, {name: ["No such constraint."] for name in unknown})
+    if not filters:
+        region.referee.record("load", "MAAS", "the whole list of machines was fetched")
+    if bad := [mac for mac in filters.get("mac_address", ()) if not re.fullmatch(r"(\w\w[:-]){5}\w\w", mac)]:
+        raise refusal(400, {"mac_address": [f"'{bad[0]}' is not a valid MAC address."]})
+
+    def passes(record: Record) -> bool:
+        own = {"hostname": [record.hostname], "mac_address": [each.mac for each in record.interfaces]}
+        return all(set(values) & set(own.get(name, [record.system_id])) for name, values in filters.items())
+
+    return [call.machine(record) for record in region.records.values() if passes(record)]
+
+
+@_serves("POST", "machines/")
+def _create(call: Call) -> Any:
+    commission, architecture = call.field("commission", "true").lower(), call.field("architecture")
+    if commission not in ("true", "false"):
+        raise refusal(400, "Invalid commission: Value should be 'true' or 'false'")
+    if architecture not in ("amd64", "amd64/generic"):
+        invalid = f"'{architecture}/generic' is not a valid architecture.  It should be one of: 'amd64/generic'."
+        raise refusal(400, {"architecture": [invalid if architecture else "This field is required."]})
+    record = call.region.create(call.field("hostname"), call.fields.get("mac_addresses", []), call.field("power_type"))
+    if commission == "true" and call.is_admin:
+        _start_commissioning(call, record)
+    body = call.machine(record)
+    return body if call.user else {key: body[key] for key in _ANONYMOUS_KEYS + _ANONYMOUS_KEYS_TOO}
+
+
+@_serves("PUT", "machines/{machine}/")
+def _update(call: Call) -> Any:
+    record = call.record
+    if problems := call.region.hostname_problems(hostname := call.field("hostname", record.hostname), record):
+        raise refusal(400, problems)
+    record.hostname, record.power_type = hostname, call.field("power_type", record.power_type)
+    return call.machine()
+
+
+@_serves("DELETE", "machines/{machine}/")
+def _delete(call: Call) -> Any:
+    call.region.delete(call.record)
+    return Response(204)
+
+
+@_serves("POST", "machines/{machine}/", "commission")
+def _commission(call: Call) -> Any:
+    _start_commissioning(call, call.record)
+    return call.machine()
+
+
+def _start_commissioning(call: Call, record: Record) -> None:
+    call.region.commission(record, call.user, configures_bmc=not call.flag("skip_bmc_config"))
+    if record.configures_bmc or record.power_type != "manual":
+        call.region.referee.record("one-driver", record.hostname, "it was commissioned with MAAS free to use its BMC")
+
+
+@_serves("POST", "machines/{machine}/", "override_failed_testing")
+def _override_failed_testing(call: Call) -> Any:
+    if call.record.status != "Failed testing":
+        raise refusal(409, "Unable to override node status. Node is not in 'Failed testing' status.")
+    call.region.move(call.record, "Ready", None)
+    return call.machine()
+
+
+@_serves("POST", "machines/{machine}/", "abort")
+def _abort(call: Call) -> Any:
+    before = call.machine()
+    call.region.abort(call.record)
+    # The reply still shows the old status.
+    return before | {"owner": call.record.owner}
+
+
+@_serves("POST", "machines/{machine}/", "deploy")
+def _deploy(call: Call) -> Any:
+    user_data = call.field("user_data")
+    with suppress(ValueError):
+        user_data = base64.b64decode(user_data, validate=True).decode()
+    if any(secret in user_data for secret in call.secrets):
+        call.region.referee.record("secrets", call.record.hostname, "its cloud-init data holds a secret")
+    call.region.deploy(call.record, str(call.user), call.field("distro_series"))
+    return call.machine()
+
+
+@_serves("POST", "machines/{machine}/", "release")
+def _release(call: Call) -> Any:
+    call.region.release(call.record, erase=call.flag("erase"))
+    return call.machine()
+
+
+@_serves("POST", "nodes/{machine}/blockdevices/{disk}/", "set_boot_disk")
+def _set_boot_disk(call: Call) -> Any:
+    disk = call.disk
+    call.region.require_ready(call.record, "Cannot set as boot disk because the machine is not Ready.")
+    call.record.boot_disk = disk
+    return _OK
+
+
+@_serves("POST", "machines/{machine}/", "set_storage_layout")
+def _set_layout(call: Call) -> Any:
+    call.region.require_ready(call.record, "Cannot change the storage layout on a machine that is not Ready.")
+    if (layout := call.field("storage_layout")) not in ("flat", "blank"):
+        invalid = f"'{layout}' is not a valid storage_layout.  It should be one of: 'blank', 'flat'."
+        raise refusal(400, {"storage_layout": [invalid if layout else "This field is required."]})
+    call.record.root_disk = call.record.boot_disk if layout == "flat" else None
+    return call.machine()
+
+
+@_serves("DELETE", "nodes/{machine}/blockdevices/{disk}/")
+def _forget_disk(call: Call) -> Any:
+    call.region.forget_disk(call.record, call.disk)
+    return Response(204)
+
+
+@_serves("POST", "nodes/{machine}/interfaces/{interface}/", "link_subnet")
+def _link_subnet(call: Call) -> Any:
+    interface = next((each for each in call.record.interfaces if str(each.id) == call.path["interface"]), None)
+    if interface is None:
+        raise refusal(404, "No Interface matches the given query.")
+    if call.field("mode") != "STATIC" or call.field("subnet") not in ("1", f"cidr:{call.region.setup.subnet}"):
+        raise refusal(400, {"subnet": ["The lab links only static addresses of its one subnet."]})
+    call.region.link_static(call.record, interface, call.field("ip_address"), force=call.flag("force"))
+    return bodies.interface(call.record, interface, call.region.setup)
+
+
+@_serves("GET", "machines/{machine}/", "get_curtin_config")
+def _installer_config(call: Call) -> Any:
+    record = call.record
+    if record.status not in ("Deploying", "Deployed", "Failed deployment"):
+        raise refusal(400, f"Machine {record.hostname} is not in a deployment state.")
+    record.installer_config_was_read = True
+    return Response(200, yaml.safe_dump(bodies.installer_config(record, installer_disks(record))).encode())
+
+
+@_serves("GET", "events/", "query")
+def _events(call: Call) -> Any:
+    # Like MAAS, it ignores `system_id`.
+    records = [
+        each for each in call.region.records.values() if each.system_id in call.fields.get("id", [each.system_id])
+    ]
+    found = sorted(
+        ((event.id, event, record) for record in records for event in record.events), key=lambda each: -each[0]
+    )
+    events = [bodies.event(record, event) for _, event, record in found[: int(call.field("limit", "100"))]]
+    uri = f"{bodies.API}/events/?op=query"
+    return {"count": len(events), "events": events, "next_uri": uri, "prev_uri": uri if events else None}
+
+
+@_serves("GET", "nodes/{machine}/results/current-{stage}/")
+@_serves("GET", "nodes/{machine}/results/current-{stage}/", "download")
+def _results(call: Call) -> Any:
+    stage = call.path["stage"]
+    if stage not in call.record.results:
+        known = "current-commissioning, current-testing, current-installation"
+        raise refusal(400, f'Unknown id "current-{stage}" must be {known}, or the id number of a specific result.')
+    run = call.record.results[stage]
+    return (
+        Response(200, run.output.encode()) if "filetype" in call.fields else bodies.script_set(call.record, stage, run)
+    )
+
+
+def respond(operation: Operation, call: Call) -> Response:
+    result = operation(call)
+    return result if isinstance(result, Response) else json_response(result)

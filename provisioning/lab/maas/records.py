@@ -1,0 +1,124 @@
+"""What the lab's MAAS keeps."""
+
+import time
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv4Network
+
+from provisioning.lab.server import Server
+
+STATUS_CODES = {
+    "New": 0,
+    "Commissioning": 1,
+    "Failed commissioning": 2,
+    "Ready": 4,
+    "Deployed": 6,
+    "Broken": 8,
+    "Deploying": 9,
+    "Allocated": 10,
+    "Failed deployment": 11,
+    "Releasing": 12,
+    "Releasing failed": 13,
+    "Disk erasing": 14,
+    "Failed disk erasing": 15,
+    "Testing": 21,
+    "Failed testing": 22,
+}
+RACK_ID = "rack01"
+
+
+@dataclass
+class Setup:
+    """How the MAAS is installed. Each field is something that a site can get wrong."""
+
+    subnet: IPv4Network
+    dynamic_range: tuple[IPv4Address, IPv4Address]
+    first_automatic: IPv4Address
+    keys: dict[str, str]
+    """The user of each API key."""
+    version: str = "3.4.10"
+    admins: tuple[str, ...] = ("admin",)
+    images: tuple[str, ...] = ("focal", "jammy")
+    rack_images: tuple[str, ...] = ("focal", "jammy")
+    rack_connected: bool = True
+    dhcp_on: bool = True
+    clock_ahead: float = 0
+    is_down: bool = False
+    ssh_keys: list[str] = field(default_factory=list)
+    config: dict[str, object] = field(
+        default_factory=lambda: {
+            "commissioning_distro_series": "focal",
+            "default_distro_series": "focal",
+            "enable_disk_erasing_on_release": False,
+        }
+    )
+
+
+@dataclass
+class Link:
+    id: int
+    mode: str
+    ip: str | None = None
+
+
+@dataclass
+class Interface:
+    id: int
+    name: str
+    mac: str
+    links: list[Link] = field(default_factory=list)
+    leased: str | None = None
+
+
+@dataclass
+class BlockDevice:
+    id: int
+    name: str
+    model: str
+    serial: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    type: str
+    description: str
+    level: str
+    at: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class ScriptRun:
+    id: int
+    name: str
+    passed: bool
+    output: str
+
+
+@dataclass
+class Record:
+    system_id: str
+    hostname: str
+    power_type: str
+    interfaces: list[Interface]
+    server: Server | None
+    """The server with its first MAC. MAAS does not know this; the referee does."""
+    status: str = "New"
+    status_before: str = "New"
+    owner: str | None = None
+    locked: bool = False
+    netboot: bool = True
+    serial: str = "Unknown"
+    series: str = ""
+    disks: list[BlockDevice] = field(default_factory=list)
+    boot_disk: BlockDevice | None = None
+    root_disk: BlockDevice | None = None
+    configures_bmc: bool = True
+    installation_id: int | None = None
+    installer_config_was_read: bool = False
+    events: list[Event] = field(default_factory=list)
+    results: dict[str, ScriptRun] = field(default_factory=dict)
+
+    @property
+    def address(self) -> str | None:
+        return next((link.ip for each in self.interfaces for link in each.links if link.ip), None)

@@ -1,0 +1,21 @@
+---
+# The lab's nodes run nothing, so the roles are rehearsed on the controller.
+- name: Rehearse the roles
+  hosts: nodes
+  connection: local
+  gather_facts: false
+  vars:
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  # With the tag `never`, a role brings its defaults and validates its arguments, but runs none of its tasks.
+  roles:
+    - {role: base, tags: [never]}
+    - {role: node_exporter, tags: [never]}
+  tasks:
+    - name: Render every template of the roles
+      ansible.builtin.copy:
+        dest: "{{ playbook_dir }}/rehearsed/{{ inventory_hostname }}.json"
+        mode: "0644"
+        content: "{{ dict(templates | map('basename') | zip(query('template', *templates))) | to_nice_json }}"
+      vars:
+        role_folders: "{{ lookup('config', 'DEFAULT_ROLES_PATH') | product(ansible_play_role_names) | map('join', '/') }}"
+        templates: "{{ query('fileglob', *(role_folders | select('directory') | product(['/templates/*.j2']) | map('join'))) }}"

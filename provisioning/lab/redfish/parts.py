@@ -1,0 +1,142 @@
+"""The lab iDRAC's view of the parts. Power supplies are watched all the time; the rest is as of the last POST."""
+
+from provisioning.lab import xe9680
+from provisioning.lab.redfish.layout import (
+    CHASSIS,
+    MANAGER,
+    SYSTEM,
+    UPDATES,
+    Generation,
+    Resources,
+    collection,
+    link,
+    resource,
+    status,
+)
+from provisioning.lab.server import Server
+
+_LIVE = ("psu.failed", "psu.input_lost", "thermal.overheating")
+_MESSAGES = {
+    "psu.failed": ("PSU0001", "Power supply {part} failed."),
+    "psu.input_lost": ("PWR2310", "The input voltage for the Power Supply Unit {part} is not detected."),
+    "drive.failed": ("PDR1001", "Fault detected on drive {part}."),
+    "memory.failed": ("MEM0001", "Multi-bit memory errors are detected on the memory device at location(s) {part}."),
+    "cable.missing": ("HWC2003", "The storage BP1 SIG cable is not connected, or is improperly connected."),
+    "thermal.overheating": ("TMP0121", "The system inlet temperature is greater than the upper critical threshold."),
+}
+
+
+def noticed_faults(server: Server) -> dict[str, str | None]:
+    seen = {name: part for name, part in server.faults_at_last_post.items() if name not in _LIVE}
+    seen |= {name: part for name, part in server.faults.items() if name in _LIVE}
+    return {name: part for name, part in seen.items() if name in _MESSAGES}
+
+
+def _health(server: Server, fault: str, slot: str) -> dict[str, object]:
+    return status("Critical" if noticed_faults(server).get(fault) == slot else "OK")
+
+
+def processors(server: Server, _generation: Generation) -> Resources:
+    uri = f"{SYSTEM}/Processors"
+    cpus = (
+        resource(f"{uri}/CPU.Socket.{each}", ProcessorType="CPU", Model="Xeon 8480+", **status()) for each in (1, 2)
+    )
+    gpus = (
+        resource(
+            f"{uri}/{slot}",
+            ProcessorType="GPU",
+            Model=xe9680.GPU_MODEL,
+            SerialNumber=server.build.serial(slot),
+            **status(),
+        )
+        for slot in xe9680.GPUS
+        if slot != server.faults_at_last_post.get("gpu.missing")
+    )
+    return collection(uri, [*gpus, *cpus])
+
+
+def memory(server: Server, _generation: Generation) -> Resources:
+    uri = f"{SYSTEM}/Memory"
+    modules = (
+        resource(
+            f"{uri}/{slot}",
+            CapacityMiB=65536,
+            SerialNumber=server.build.serial(slot),
+            **_health(server, "memory.failed", slot),
+        )
+        for slot in xe9680.DIMMS
+    )
+    return collection(uri, modules)
+
+
+def storage(server: Server, _generation: Generation) -> Resources:
+    def controller(name: str, disks: list[xe9680.Disk]) -> Resources:
+        uri = f"{SYSTEM}/Storage/{name}"
+        drives: Resources = {}
+        for disk in disks:
+            fields = {"Model": disk.model, "SerialNumber": disk.serial, "CapacityBytes": disk.size, "Protocol": "PCIe"}
+            drives |= resource(f"{uri}/Drives/{disk.slot}", **fields, **_health(server, "drive.failed", disk.slot))
+        return resource(uri, Drives=[*map(link, drives)], **status()) | drives
+
+    unseen = (xe9680.OS_VOLUME, server.faults_at_last_post.get("drive.missing"))
+    # Linux sees the mirror as one disk, with a serial that neither of these has.
+    mirror = [
+        xe9680.Disk(slot, "Dell NVMe M.2 480GB", server.build.serial(slot), 480103981056) for slot in xe9680.BOOT_DRIVES
+    ]
+    data = [disk for disk in server.build.disks if disk.slot not in unseen]
+    return collection(f"{SYSTEM}/Storage", [controller("CPU.1", data), controller("BOSS.SL.16-1", mirror)])
+
+
+def power(server: Server, _generation: Generation) -> Resources:
+    def supply(index: int, slot: str) -> dict[str, object]:
+        unplugged = server.faults.get("psu.input_lost") == slot
+        detail = "Presence Detected" + ("|Input lost (AC)" if unplugged else "")
+        return {
+            "@odata.id": f"{CHASSIS}/Power#/PowerSupplies/{index}",
+            "MemberId": str(index),
+            "Name": f"PS{index + 1} Status",
+            "SerialNumber": server.build.serial(slot),
+            # Every second supply is a hot spare, which delivers nothing.
+            "PowerOutputWatts": 0 if unplugged or index % 2 else 900,
+            "LineInputVoltage": 212 if unplugged else 230,
+            "Oem": {"Dell": {"DellPowerSupply": {"Id": slot}, "DellPowerSupplyView": {"DetailedState": detail}}},
+            **(status("Critical", "UnavailableOffline") if unplugged else _health(server, "psu.failed", slot)),
+        }
+
+    return resource(f"{CHASSIS}/Power", PowerSupplies=[supply(*each) for each in enumerate(xe9680.PSUS)])
+
+
+def firmware(_server: Server, generation: Generation) -> Resources:
+    entries = [
+        ("Installed", 159, xe9680.BIOS_VERSION, "BIOS.Setup.1-1", "BIOS"),
+        ("Previous", 159, "1.3.6", "BIOS.Setup.1-1", "BIOS"),
+        ("Installed", 25227, generation.version, "iDRAC.Embedded.1-1", "Integrated Dell Remote Access Controller"),
+    ]
+    for state in ("Installed", "Current"):
+        entries += [(state, 0, "28.39.10.02", port, "ConnectX-7") for port in xe9680.INFINIBAND_PORTS]
+        entries += [(state, 108255, "22.00.6", port, "Broadcom Ethernet") for port in xe9680.ETHERNET_PORTS]
+        entries += [(state, 110428, "00.1D.9C", slot, "Power Supply") for slot in xe9680.PSUS]
+        entries += [(state, 0, "2.1.3", slot, "PCIe SSD") for slot in xe9680.DATA_DRIVES]
+    uri = f"{UPDATES}/FirmwareInventory"
+    members = (
+        resource(f"{uri}/{state}-{software}-{version}__{device}", Name=name, Version=version, SoftwareId=str(software))
+        for state, software, version, device, name in entries
+    )
+    return resource(UPDATES, FirmwareInventory=link(uri)) | collection(uri, members)
+
+
+def logs(server: Server, generation: Generation) -> Resources:
+    uri = f"{MANAGER}/LogServices"
+    entries = (
+        resource(
+            f"{uri}/FaultList/Entries/Fault_{index}",
+            MessageId=f"IDRAC.2.9.{_MESSAGES[name][0]}",
+            Message=_MESSAGES[name][1].format(part=part),
+            Severity="Critical",
+            Oem={"Dell": {"FQDD": part or "System.Embedded.1"}},
+        )
+        for index, (name, part) in enumerate(noticed_faults(server).items())
+    )
+    faults = resource(f"{uri}/FaultList", Entries=link(f"{uri}/FaultList/Entries"))
+    faults |= collection(f"{uri}/FaultList/Entries", entries, inline=True)
+    return collection(uri, [resource(f"{uri}/Sel"), *([] if generation.number == 8 else [faults])])

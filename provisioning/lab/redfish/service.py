@@ -1,0 +1,176 @@
+"""What every lab BMC does alike: logins and their 8 slots, `$expand`, paging, latency and being unwell."""
+
+import asyncio
+import base64
+import random
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from typing import Any
+
+from provisioning.lab.referee import LostReplies, Referee
+from provisioning.lab.web import Answer, Request, Response, json_response
+
+ROOT = "/redfish/v1"
+LOGIN_SLOTS = 8
+PAGE = 50
+_REQUESTS_AT_ONCE = 2
+Resource = dict[str, Any]
+Lookup = Callable[[str], Resource | None]
+
+
+def error(status: int, message_id: str, message: str) -> Response:
+    detail = {"MessageId": f"IDRAC.2.9.{message_id}", "Message": message, "Severity": "Critical"}
+    general = {"code": "Base.1.12.GeneralError", "message": "A general error has occurred."}
+    return json_response({"error": {**general, "@Message.ExtendedInfo": [detail]}}, status)
+
+
+@dataclass
+class Traffic:
+    requests: int = 0
+    at_once: int = 0
+    most_at_once: int = 0
+    passwords_received: int = 0
+    writes: list[str] = field(default_factory=list)
+    """Other than logins and logouts."""
+
+
+class RedfishService(ABC):
+    def __init__(self, name: str, login: tuple[str, str], referee: Referee, latency: float, seed: int = 0) -> None:
+        self.name, self._login, self.referee, self.latency = name, login, referee, latency
+        self.traffic = Traffic()
+        self.logins: dict[str, Resource] = {}
+        """By token."""
+        self._login_numbers = 0
+        self._refused: Counter[str] = Counter()
+        self._chance = random.Random(seed)
+        self._lost_replies = LostReplies(referee, name)
+
+    @property
+    @abstractmethod
+    def troubles(self) -> Container[str]:
+        """The names of the faults that it has now."""
+
+    @abstractmethod
+    def lookup(self) -> Lookup:
+        """The resources as they are at this moment."""
+
+    @abstractmethod
+    def write(self, request: Request) -> Response: ...
+
+    def only_reads(self, request: Request) -> bool:
+        return request.method == "GET"
+
+    async def __call__(self, request: Request) -> Response | None:
+        traffic = self.traffic
+        traffic.requests += 1
+        traffic.at_once += 1
+        traffic.most_at_once = max(traffic.most_at_once, traffic.at_once)
+        if traffic.at_once > _REQUESTS_AT_ONCE:
+            self.referee.record("load", self.name, f"more than {_REQUESTS_AT_ONCE} requests at once")
+        try:
+            await asyncio.sleep(3600 if "bmc.hangs" in self.troubles else self.latency)
+            return self._answer(request)
+        except Answer as answer:
+            return answer.response
+        finally:
+            traffic.at_once -= 1
+
+    def _answer(self, request: Request) -> Response | None:
+        if "bmc.not_redfish" in self.troubles:
+            return Response(200, b"<html><title>Printer</title></html>", "text/html")
+        if "quirk.flaky" in self.troubles and (luck := self._chance.random()) < 0.2:
+            return None if luck < 0.05 else Response(503)
+        lookup, path = self.lookup(), request.path.rstrip("/")
+        sessions = (lookup(ROOT) or {}).get("Links", {}).get("Sessions", {}).get("@odata.id", "").rstrip("/")
+        if request.method == "POST" and path.endswith("/Sessions"):
+            return self._log_in(request, sessions) if path == sessions else Response(405)
+        if (request.method, path) != ("GET", ROOT) or request.query:
+            self._authenticate(request)
+        if token := next((token for token, login in self.logins.items() if login["@odata.id"] == path), None):
+            return json_response(self.logins.pop(token) if request.method == "DELETE" else self.logins[token])
+        if path != ROOT and "bmc.password_change_required" in self.troubles:
+            return error(401, "SWC1908", "The default password must be changed first.")
+        if request.method == "GET":
+            self._lost_replies.saw_read()
+            return self._read(request, path, lookup)
+        if self.only_reads(request):
+            return self.write(request)
+        kind = f"{request.method} {path} {request.content.decode(errors='replace')}"
+        self.traffic.writes.append(kind)
+        loses = self._lost_replies.saw_write(kind, may_lose="quirk.loses_replies" in self.troubles)
+        response = self.write(request)
+        return None if loses else response
+
+    def _check_password(self, user: object, password: object) -> None:
+        self.traffic.passwords_received += 1
+        if "bmc.certificate_changed" in self.troubles:
+            self.referee.record("trust", self.name, "a password was sent after the certificate had changed")
+        if (user, password) == self._login and "bmc.login_refused" not in self.troubles:
+            return
+        self._refused[str(password)] += 1
+        if self._refused[str(password)] > 1:
+            self.referee.record("logins", self.name, "a refused password was tried again")
+        raise Answer(error(401, "AccessDenied", "The credentials are not valid."))
+
+    def _log_in(self, request: Request, sessions: str) -> Response:
+        body = request.json()
+        self._check_password(body.get("UserName"), body.get("Password"))
+        if len(self.logins) >= LOGIN_SLOTS or "bmc.busy" in self.troubles:
+            return error(503, "RAC0218", "The maximum number of user sessions is reached.")
+        self._login_numbers += 1
+        uri, token = f"{sessions}/{self._login_numbers}", secrets.token_hex(16)
+        created = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
+        self.logins[token] = {
+            "@odata.id": uri,
+            "Id": str(self._login_numbers),
+            "UserName": body["UserName"],
+            "CreatedTime": created,
+        }
+        return json_response(self.logins[token], 201, {"X-Auth-Token": token, "Location": uri})
+
+    def _authenticate(self, request: Request) -> None:
+        scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
+        if scheme == "Basic":
+            user, _, password = base64.b64decode(encoded).decode(errors="replace").partition(":")
+            self._check_password(user, password)
+        elif request.headers.get("x-auth-token") not in self.logins:
+            raise Answer(error(401, "AccessDenied", "The credentials are missing or not valid."))
+
+    def _read(self, request: Request, path: str, lookup: Lookup) -> Response:
+        skip = request.query.get("$skip", ["0"])[0]
+        # A capture holds its later pages as they were served.
+        body = lookup(f"{path}?$skip={skip}") if skip != "0" else None
+        body = body or _page(lookup(path), path, int(skip) if skip.isdecimal() else 0)
+        if body is None:
+            return error(404, "SYS403", f"The resource {path} is not found.")
+        if "$expand" not in request.query:
+            return json_response(body)
+        if "quirk.broken_expand" in self.troubles:
+            return Response(200, b'{"Members": [{"error": ', "application/json")
+        if "$levels=1" not in request.query["$expand"][0] and "$levels" in request.query["$expand"][0]:
+            return error(400, "QueryParameterOutOfRange", "Only one level can be expanded.")
+        return json_response({key: _expanded(value, lookup) for key, value in body.items()})
+
+
+def _page(body: Resource | None, path: str, skip: int) -> Resource | None:
+    members = (body or {}).get("Members")
+    if body is None or not isinstance(members, list) or (not skip and len(members) <= PAGE):
+        return body
+    if skip >= len(members):
+        raise Answer(error(400, "QueryParameterOutOfRange", "The value of $skip is past the end."))
+    following = {"Members@odata.nextLink": f"{path}?$skip={skip + PAGE}"} if skip + PAGE < len(members) else {}
+    return body | {"Members": members[skip : skip + PAGE], **following}
+
+
+def _expanded(value: Any, lookup: Lookup) -> Any:
+    if isinstance(value, list):
+        return [_expanded(each, lookup) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if list(value) == ["@odata.id"]:
+        return lookup(str(value["@odata.id"]).rstrip("/")) or value
+    return {key: each if key == "Oem" else _expanded(each, lookup) for key, each in value.items()}

@@ -1,0 +1,166 @@
+"""One model of a server, behind its iDRAC, MAAS and SSH alike. It boots only what it was really told to."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from provisioning.lab import clock, xe9680
+from provisioning.lab.bios import Bios, Job
+from provisioning.lab.referee import Referee
+
+_NETWORK_DEVICES = {"Pxe": "PxeDev1", "UefiHttp": "HttpDev1"}
+
+
+@dataclass
+class System:
+    """An installed operating system."""
+
+    hostname: str
+    release: str
+    root: xe9680.Disk
+    address: str | None = None
+    authorized_keys: tuple[str, ...] = ()
+    on_first_boot: Callable[[], None] | None = None
+    cloud_init: str = "running"
+    host_key: object = None
+
+
+@dataclass
+class History:
+    power_ons: list[float] = field(default_factory=list)
+    posts: int = 0
+    commissionings: int = 0
+    installs: int = 0
+    enlisted_itself: int = 0
+    wiped: set[str] = field(default_factory=set)
+
+
+class Server:
+    def __init__(self, name: str, build: xe9680.Build, time_: clock.Clock, referee: Referee) -> None:
+        self.name, self.build, self.clock, self.referee = name, build, time_, referee
+        self.faults: dict[str, str | None] = {}
+        """Each fault, with its part."""
+        self.faults_at_last_post: dict[str, str | None] = {}
+        self.bios = Bios()
+        self.history = History()
+        self.phase = "PoweredOff"
+        self.off_since = float("-inf")
+        self.override: str | None = None
+        self.system: System | None = None
+        self.system_is_up = False
+        self.boot_from_network: Callable[[Server, str], bool] = lambda _server, _mac: False
+        self.on_system_change: Callable[[Server], None] = lambda _server: None
+        self._next: asyncio.TimerHandle | None = None
+
+    @property
+    def is_on(self) -> bool:
+        return self.phase != "PoweredOff"
+
+    @property
+    def service_tag(self) -> str:
+        return (
+            "X" + self.build.service_tag[1:-1] + "X" if "identity.mismatch" in self.faults else self.build.service_tag
+        )
+
+    @property
+    def is_someones(self) -> bool:
+        return "node.in_use" in self.faults or "node.in_use_in_maas" in self.faults
+
+    @property
+    def disks(self) -> list[xe9680.Disk]:
+        gone = {self.faults.get("drive.missing"), self.faults.get("drive.failed")}
+        gone |= {xe9680.OS_VOLUME} if "drive.os_disk_not_found" in self.faults else set()
+        return [disk for disk in self.build.disks if disk.slot not in gone]
+
+    def has_link(self, port: str) -> bool:
+        cabled = port in xe9680.INFINIBAND_PORTS or (port == self.build.cabled_port and "link.down" not in self.faults)
+        return cabled and self.is_on and self.history.posts > 0
+
+    def then(self, minutes: float, action: Callable[[], None]) -> None:
+        """What the server does next, unless its power changes first."""
+        self._next = self.clock.after(minutes, action)
+
+    def power_on(self) -> None:
+        self.history.power_ons.append(time.time())
+        self.restart()
+
+    def power_off(self) -> None:
+        self._interrupt()
+        self.phase, self.off_since = "PoweredOff", self.clock.minutes()
+
+    def restart(self) -> None:
+        self._interrupt()
+        self.phase = "InPOST"
+        self.then(clock.POST, self._finish_post)
+
+    def _interrupt(self) -> None:
+        if self._next:
+            self._next.cancel()
+        if job := self.bios.job_in("Running"):
+            self.referee.record("flash", self.name, f"power was cut while {job.id} was running")
+            job.state = "Failed"
+        if self.system_is_up:
+            self.system_is_up = False
+            self.on_system_change(self)
+
+    def _finish_post(self) -> None:
+        self.history.posts += 1
+        self.faults_at_last_post = dict(self.faults)
+        if "post.halted" in self.faults:
+            self.phase = "HaltedF1/F2Prompt"
+        elif job := self.bios.job_in("Scheduled"):
+            self._run_job(job)
+        else:
+            self._boot()
+
+    def _run_job(self, job: Job) -> None:
+        self.phase, job.state = "AutomatedTaskExecution", "Running"
+        failing = "bios.job_failed" in self.faults
+        # The new values show before the job has ended.
+        self.bios.values |= {} if failing else self.bios.pending
+        self.bios.pending = {}
+
+        def finish() -> None:
+            job.state = "CompletedWithErrors" if failing else "Completed"
+            self.restart()
+
+        self.then(clock.BIOS_JOB, finish)
+
+    def _boot(self) -> None:
+        target, self.override = self.override, None
+        if target == "BiosSetup" and "quirk.ignores_setup_override" not in self.faults:
+            self.phase = "EnteredF2Setup"
+            return
+        self.phase = "OutOfPOST"
+        # The network stays first in the boot order, even after an install.
+        devices = [_NETWORK_DEVICES[target]] if target in _NETWORK_DEVICES else [] if target == "Hdd" else ["PxeDev1"]
+        if not any(map(self._try_network, devices)):
+            self.boot_from_disk()
+
+    def _try_network(self, device: str) -> bool:
+        port = self.bios.network_port(device)
+        if port is None or not self.has_link(port) or "pxe.no_request" in self.faults:
+            return False
+        return self.boot_from_network(self, self.build.mac(port))
+
+    def boot_from_disk(self) -> None:
+        system = self.system
+        if system is None:
+            self.phase = "HaltedF1/F2/F11Prompt"
+            return
+        if system.on_first_boot:
+            system.on_first_boot()
+            system.on_first_boot = None
+
+        def finish_cloud_init() -> None:
+            system.cloud_init = "error" if "cloud_init.failed" in self.faults else "done"
+
+        def start_sshd() -> None:
+            self.system_is_up = True
+            self.on_system_change(self)
+            self.then(1, finish_cloud_init)
+
+        self.then(0.5, start_sshd)

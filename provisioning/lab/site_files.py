@@ -1,0 +1,127 @@
+"""Writes the ordinary site folder through which the product reaches a lab."""
+
+import csv
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from provisioning.lab import clock, xe9680
+from provisioning.lab.errors import LabError
+from provisioning.lab.floor import MAAS_ADDRESS, Floor, static_address
+from provisioning.lab.spec import MOST_REHEARSED_NODES, NODES_IN_A_RACK
+
+_HEADING = "# The site of a rackctl lab. Starting a lab here again replaces this file and the journal.\n"
+_PLAYBOOKS = Path(__file__).parent / "playbooks"
+_REAL_DEADLINES = {
+    "power": 300,
+    "post": 1800,
+    "bios_job": 2700,
+    "commission": 2400,
+    "install": 3600,
+    "ssh": 1200,
+    "outage": 600,
+}
+_REAL_POLLING = {"power": 5, "bmc": 20, "maas": 30, "ssh": 10}
+# Simulated time can be sped up, but the processor cannot.
+_SHORTEST_DEADLINE = 45
+_SHORTEST_POLL = 0.1
+_REHEARSED = (
+    "Roles were rehearsed, not applied: their arguments were validated and their templates rendered for each node."
+)
+_WAITED = (
+    f"Roles were neither applied nor rehearsed: past {MOST_REHEARSED_NODES} nodes, configure is only a timed wait."
+)
+
+
+def require_free(folder: Path) -> None:
+    """A lab takes an empty folder or an earlier lab's, and never a real site."""
+    if folder.exists() and any(each.name != "lab" for each in folder.iterdir()) and not _is_a_labs(folder):
+        raise LabError(f"{folder} is not empty, and is not a lab's site. Name a new folder with --site.")
+
+
+def _is_a_labs(folder: Path) -> bool:
+    try:
+        settings, sheet = (folder / "site.yml").read_text(), (folder / "nodes.csv").read_text()
+    except (OSError, ValueError):
+        return False
+    return settings.startswith(_HEADING) and all(",127.10." in row for row in sheet.splitlines()[1:])
+
+
+def write_site(floor: Floor) -> None:
+    folder = Path(floor.spec.folder)
+    require_free(folder)
+    for stale in (".rackctl", "lab/rehearsed"):
+        shutil.rmtree(folder / stale, ignore_errors=True)
+    for each in ("lab/rehearsed", "profiles", "group_vars"):
+        (folder / each).mkdir(parents=True, exist_ok=True)
+    write_private(folder / "lab/bmc-password", floor.login[1])
+    write_private(folder / "lab/maas-api-key", floor.api_key)
+    write_private(folder / "lab/id_ed25519", floor.ssh_key.export_private_key().decode())
+    shutil.copyfile(_PLAYBOOKS / ("rehearse.yml" if floor.spec.rehearses else "wait.yml"), folder / "lab/playbook.yml")
+    (folder / "lab/settings.yml").write_text(
+        yaml.safe_dump({"lab_configure_seconds": clock.CONFIGURE * 60 / floor.spec.speed})
+    )
+    (folder / "site.yml").write_text(_HEADING + yaml.safe_dump(_settings(floor), sort_keys=False, width=120))
+    (folder / "profiles/xe9680.yml").write_text(yaml.safe_dump(_PROFILE, sort_keys=False, default_flow_style=None))
+    rows = [_row(floor, number, name) for number, name in enumerate(floor.bmcs, 1)]
+    with (folder / "nodes.csv").open("w", newline="") as sheet:
+        writer = csv.DictWriter(sheet, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def write_private(path: Path, text: str) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text)
+
+
+def _row(floor: Floor, number: int, name: str) -> dict[str, object]:
+    rack, place = divmod(number - 1, NODES_IN_A_RACK)
+    row: dict[str, object] = {"name": name, "bmc": f"{floor.bmcs[name].address}:{floor.bmc_port}"}
+    row |= {"rack": f"r{rack + 1:02}", "unit": place * 6 + 1}
+    if server := floor.servers.get(name):
+        # Every second node leaves its address to MAAS.
+        ip = static_address(number) if number % 2 else ""
+        row |= {"service_tag": server.build.service_tag, "ip": ip, "switch_port": server.build.switch_port}
+    return row
+
+
+def _settings(floor: Floor) -> dict[str, Any]:
+    speed = floor.spec.speed
+    bmc = {"bmc": {"user": floor.login[0], "password": {"file": "lab/bmc-password"}}}
+    if floor.spec.tree:
+        return bmc
+    return bmc | {
+        "default_profile": "xe9680",
+        "maas": {"url": f"http://{MAAS_ADDRESS}:{floor.maas_port}/MAAS", "api_key": {"file": "lab/maas-api-key"}},
+        "ssh": {"port": floor.sshd.port, "private_key": "lab/id_ed25519"},
+        "ansible": {
+            "playbook": "lab/playbook.yml",
+            "forks": 4,
+            "batch_wait": round(max(30 / speed, min(floor.spec.nodes / 10, 3)), 3),
+            "notice": _REHEARSED if floor.spec.rehearses else _WAITED,
+        },
+        "limits": {"power_on_window": round(60 / speed, 4)},
+        "deadlines": {name: round(max(real / speed, _SHORTEST_DEADLINE)) for name, real in _REAL_DEADLINES.items()},
+        "polling": {name: round(max(real / speed, _SHORTEST_POLL), 3) for name, real in _REAL_POLLING.items()},
+    }
+
+
+def _slots(ids: tuple[str, ...], **more: object) -> dict[str, object]:
+    return {"count": len(ids), **more, "slots": list(ids)}
+
+
+_PROFILE = {
+    "model": xe9680.MODEL,
+    "gpus": _slots(xe9680.GPUS, model="*H100*"),
+    "infiniband_ports": _slots(xe9680.INFINIBAND_PORTS),
+    "data_drives": _slots(xe9680.DATA_DRIVES, min_gb=3000),
+    "psus": _slots(xe9680.PSUS),
+    "memory_gib": 2048,
+    "boot": {"method": "pxe", "ports": ["NIC.Integrated.*", "NIC.Embedded.*"]},
+    "os_disk": {"model": "*BOSS*", "max_gb": 1000},
+    "bios": {"BootMode": "Uefi", "SysProfile": "PerfOptimized"},
+}

@@ -1,0 +1,30 @@
+"""What a lab is to be like."""
+
+from dataclasses import dataclass, field
+
+MOST_NODES = 4000
+MOST_REHEARSED_NODES = 50
+NODES_IN_A_RACK = 8
+
+
+@dataclass(frozen=True)
+class Spec:
+    folder: str
+    nodes: int = 8
+    seed: int = 1
+    speed: float = 120
+    latency: float = 0.0
+    faulty: int = 0
+    """How many nodes get a physical fault, drawn by the seed."""
+    idrac: int = 9
+    tree: str | None = None
+    """With a captured tree, every node is a BMC that serves it, and there is no MAAS."""
+    faults: list[tuple[str, str]] = field(default_factory=list)
+    """Node and fault."""
+
+    def name(self, number: int) -> str:
+        return f"gpu{number:0{max(3, len(str(self.nodes)))}}"
+
+    @property
+    def rehearses(self) -> bool:
+        return self.nodes <= MOST_REHEARSED_NODES

@@ -1,0 +1,71 @@
+"""An SSH server for each lab server whose system is up, on the address that MAAS gave it."""
+
+import asyncio
+import socket
+from collections import defaultdict
+from pathlib import Path
+
+import asyncssh
+
+from provisioning.lab.server import Server, System
+from provisioning.lab.shell import Shell
+
+USER = "ubuntu"
+
+
+class SshServers:
+    def __init__(self, spare_address: str, rehearsed: Path | None) -> None:
+        # Held for as long as the lab runs, so that no other lab is given the same port.
+        self._reservation = socket.create_server((spare_address, 0))
+        self.port: int = self._reservation.getsockname()[1]
+        self._rehearsed = rehearsed
+        self._listening: dict[str, asyncssh.SSHAcceptor] = {}
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._changes: set[asyncio.Task[None]] = set()
+
+    def follow(self, server: Server) -> None:
+        """Starts or stops the server's sshd, to match its state."""
+        task = asyncio.create_task(self._follow(server))
+        self._changes.add(task)
+        task.add_done_callback(self._changes.discard)
+
+    async def _follow(self, server: Server) -> None:
+        async with self._turns[server.name]:
+            if acceptor := self._listening.pop(server.name, None):
+                acceptor.close()
+            if server.system_is_up and server.system and server.system.address:
+                self._listening[server.name] = await self._listen(server, server.system, server.system.address)
+
+    async def _listen(self, server: Server, system: System, address: str) -> asyncssh.SSHAcceptor:
+        async def answer(process: asyncssh.SSHServerProcess[str]) -> None:
+            if process.command != "sh -s":
+                process.stderr.write("This is a simulated node. It answers only rackctl's probe.\n")
+                process.exit(1)
+                return
+            process.stdout.write(Shell(server, system, self._rehearsed).run(await process.stdin.read()))
+            process.exit(0)
+
+        class OnlyTheDefaultUser(asyncssh.SSHServer):
+            def public_key_auth_supported(self) -> bool:
+                return True
+
+            def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
+                offered = key.export_public_key().decode().split()[:2]
+                return username == USER and any(each.split()[:2] == offered for each in system.authorized_keys)
+
+        if not isinstance(system.host_key, asyncssh.SSHKey):
+            system.host_key = asyncssh.generate_private_key("ssh-ed25519")
+        return await asyncssh.listen(
+            address,
+            self.port,
+            server_factory=OnlyTheDefaultUser,
+            server_host_keys=[system.host_key],
+            process_factory=answer,
+            gss_host=None,
+            config=None,
+        )
+
+    def close(self) -> None:
+        self._reservation.close()
+        for acceptor in self._listening.values():
+            acceptor.close()

@@ -1,0 +1,68 @@
+"""The parts of the lab's server. Synthetic: the counts are NVIDIA's, the ids are modelled on an R750's."""
+
+import random
+from dataclasses import dataclass
+
+MODEL = "PowerEdge XE9680"
+BIOS_VERSION = "2.7.4"
+GPU_MODEL = "NVIDIA H100 80GB HBM3"
+GPUS = tuple(f"Video.Slot.{slot}-1" for slot in range(21, 29))
+INFINIBAND_PORTS = tuple(f"InfiniBand.Slot.{slot}-1" for slot in range(32, 40))
+DATA_DRIVES = tuple(f"Disk.Bay.{bay}:Enclosure.Internal.0-1" for bay in range(8))
+BOOT_DRIVES = tuple(f"Disk.Direct.{index}-{index}:BOSS.SL.16-1" for index in range(2))
+DIMMS = tuple(f"DIMM.Socket.{bank}{slot}" for bank in "AB" for slot in range(1, 17))
+PSUS = tuple(f"PSU.Slot.{slot}" for slot in range(1, 7))
+ETHERNET_PORTS = {
+    "NIC.Embedded.1-1-1": "NIC.Embedded.1",
+    "NIC.Embedded.2-1-1": "NIC.Embedded.1",
+    "NIC.Integrated.1-1-1": "NIC.Integrated.1",
+    "NIC.Integrated.1-2-1": "NIC.Integrated.1",
+}
+"""Each port's adapter."""
+CABLED_PORTS = ("NIC.Integrated.1-1-1", "NIC.Integrated.1-2-1")
+OS_VOLUME = "BOSS"
+
+
+@dataclass(frozen=True)
+class Disk:
+    """As Linux sees it."""
+
+    slot: str
+    model: str
+    serial: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Build:
+    """What sets one server apart from the next."""
+
+    number: int
+    service_tag: str
+    cabled_port: str
+    switch_port: str
+    disks: tuple[Disk, ...]
+    """In the order in which Linux finds them, so the OS volume is seldom first."""
+
+    def mac(self, port: str) -> str:
+        index = [*ETHERNET_PORTS, *INFINIBAND_PORTS].index(port)
+        return f"02:ab:cd:{self.number >> 8:02x}:{self.number & 255:02x}:{0xA0 + index:02x}"
+
+    def serial(self, slot: str) -> str:
+        return f"{self.service_tag}{[*GPUS, *DIMMS, *PSUS, *BOOT_DRIVES].index(slot):03}"
+
+    @property
+    def switch(self) -> str:
+        rack = (self.number - 1) // 8
+        return f"02:5e:00:00:{rack >> 8:02x}:{rack & 255:02x}"
+
+
+def build(number: int, chance: random.Random) -> Build:
+    tag = "".join(chance.choices("BCDFGHJKLMNPQRSTVWXYZ", k=3)) + f"{number:04}"
+    disks = [
+        Disk(slot, "Dell Ent NVMe CM6 RI 3.84TB", f"{tag}NV{bay}", 3840755982336)
+        for bay, slot in enumerate(DATA_DRIVES)
+    ]
+    disks.append(Disk(OS_VOLUME, "Dell BOSS-N1", f"{tag}BOSS", 480036519936))
+    chance.shuffle(disks)
+    return Build(number, tag, chance.choice(CABLED_PORTS), f"Ethernet1/{(number - 1) % 8 + 1}", tuple(disks))
