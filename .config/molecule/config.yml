@@ -1,0 +1,16 @@
+---
+# Shared by every scenario. Molecule finds it from the root of the git checkout.
+dependency: {name: galaxy, enabled: false}
+prerun: false
+driver: {name: default}
+provisioner:
+  name: ansible
+  env:
+    ANSIBLE_ROLES_PATH: ${MOLECULE_PROJECT_DIRECTORY}/..
+    ANSIBLE_PIPELINING: "true"
+    ANSIBLE_PYTHON_INTERPRETER: /usr/bin/python3
+  playbooks:
+    create: ../../../../tests/containers/create.yml
+    destroy: ../../../../tests/containers/destroy.yml
+scenario:
+  test_sequence: [destroy, create, prepare, check, converge, idempotence, verify, destroy]

@@ -1,0 +1,10 @@
+---
+base_timezone: Etc/UTC
+base_ntp_servers: []
+base_clock_max_skew: 30
+base_apt_proxy: ""
+base_packages: [curl]
+base_open_files: 1048576
+base_locked_memory: unlimited
+base_cpu_governor: performance
+base_cpufreq_folder: /sys/devices/system/cpu/cpufreq

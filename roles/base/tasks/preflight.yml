@@ -1,0 +1,22 @@
+---
+- name: Require a supported system
+  ansible.builtin.assert:
+    that:
+      - ansible_facts.distribution_release in ['jammy', 'bookworm']
+      - ansible_facts.service_mgr == 'systemd'
+    fail_msg: >-
+      This role needs Ubuntu 22.04 (or Debian 12) with systemd, but the node runs
+      {{ ansible_facts.distribution }} {{ ansible_facts.distribution_version }} with {{ ansible_facts.service_mgr }}.
+    quiet: true
+
+- name: Require values that are safe in a configuration file
+  ansible.builtin.assert:
+    that:
+      - base_apt_proxy is match('^(https?://[^\s";]+)?$')
+      - base_ntp_servers | reject('match', '^[\w.:-]+$') | length == 0
+      - base_timezone is match('^[\w+-]+(/[\w+-]+)*$')
+      - base_locked_memory | string is match('^(unlimited|\d+)$')
+    fail_msg: >-
+      base_apt_proxy must be empty or an http(s) URL, base_ntp_servers hosts, base_timezone a zone's name,
+      and base_locked_memory a number or unlimited.
+    quiet: true

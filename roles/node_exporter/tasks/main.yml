@@ -1,0 +1,58 @@
+---
+- name: Require a pinned version and safe values
+  ansible.builtin.assert:
+    that:
+      - ansible_facts.distribution_release in node_exporter_versions
+      - node_exporter_address is match('^[0-9A-Fa-f.:]+$')
+      - 0 < node_exporter_port | int < 65536
+      - node_exporter_textfile_folder is match('^/[\w./-]+$')
+      - (node_exporter_enabled_collectors + node_exporter_disabled_collectors) | reject('match', '^[\w.-]+$') | length == 0
+    fail_msg: >-
+      node_exporter_versions must have a version for {{ ansible_facts.distribution_release }}, the address must be an
+      IP address with a valid port, and the folder and the collectors must be plain names.
+    quiet: true
+
+- name: Make the folder for textfile metrics
+  ansible.builtin.file:
+    path: "{{ node_exporter_textfile_folder }}"
+    state: directory
+    mode: "0755"
+
+# Before the package, which starts the exporter at once and would otherwise listen on every address.
+- name: Set the exporter's arguments
+  ansible.builtin.template:
+    src: prometheus-node-exporter.j2
+    dest: /etc/default/prometheus-node-exporter
+    mode: "0644"
+  notify: Restart the node exporter
+
+- name: Install the exporter
+  ansible.builtin.apt:
+    name: prometheus-node-exporter={{ node_exporter_version }}-*
+    install_recommends: false
+    update_cache: true
+    cache_valid_time: 3600
+    lock_timeout: 300
+  register: node_exporter_package
+
+- name: Start the exporter, now and at each boot
+  ansible.builtin.systemd_service:
+    name: prometheus-node-exporter
+    enabled: true
+    state: started
+  # In check mode it may not be installed yet.
+  when: not (ansible_check_mode and node_exporter_package is changed)
+
+- name: Apply the changes
+  ansible.builtin.meta: flush_handlers
+
+- name: Verify that the pinned version serves metrics
+  ansible.builtin.uri:
+    url: http://{{ node_exporter_listen }}/metrics
+    return_content: true
+    use_proxy: false
+  register: node_exporter_metrics
+  until: ('version="' ~ node_exporter_version ~ '"') in node_exporter_metrics.content | default('')
+  retries: 10
+  delay: 2
+  when: not ansible_check_mode
