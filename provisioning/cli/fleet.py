@@ -1,6 +1,7 @@
 """Commands that only read."""
 
 import json
+import math
 from pathlib import Path
 
 import click
@@ -33,6 +34,8 @@ def audit(call: Invocation, sheet: Path | None, timeout: float | None) -> int:
     from provisioning.report.progress import counter
     from provisioning.workflows import audit as workflow
 
+    if timeout is not None and math.isnan(timeout):
+        raise click.BadParameter("nan is not a number of seconds.", param_hint="--timeout")
     site = call.site(sheet=sheet, needs_settings=False)
     chosen = call.chosen(site)
     with counter("Reading BMCs", len(chosen)) as on_read:

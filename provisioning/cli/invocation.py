@@ -78,7 +78,9 @@ class Invocation:
         return select(site, selection)
 
     def show(self, document: object, lines: Iterable[str]) -> None:
-        click.echo(json.dumps(document, indent=2) if self.as_json else harmless("\n".join(lines)))
+        # Indenting is several times slower, and only people need it.
+        indent = 2 if sys.stdout.isatty() else None
+        click.echo(json.dumps(document, indent=indent) if self.as_json else harmless("\n".join(lines)))
 
     def goes_ahead(self, plan: Sequence[str], document: object) -> bool:
         """Shows the plan and asks. With --plan, the plan is the result."""

@@ -113,12 +113,11 @@ def _run(playbook: Playbook, folder: str, forks: int, events: "_Events", cancel:
 
 
 def _environment(prepared: Mapping[str, str], playbook: Playbook) -> dict[str, str]:
-    secrets = {secret.value for secret in playbook.secrets}
-    passed = {
-        name: value
-        for name, value in prepared.items()
-        if _PASSED_ON.fullmatch(name) and not _HOLDS_A_SECRET.search(name) and value not in secrets
-    }
+    def is_harmless(name: str, value: str) -> bool:
+        holds_ours = name.startswith("ANSIBLE_") and redact(value, playbook.secrets) != value
+        return bool(_PASSED_ON.fullmatch(name)) and not _HOLDS_A_SECRET.search(name) and not holds_ours
+
+    passed = {name: value for name, value in prepared.items() if is_harmless(name, value)}
     defaults = {"ANSIBLE_PIPELINING": "true", "LANG": "C.UTF-8", "ANSIBLE_TIMEOUT": "60"}
     roles = [str(playbook.site_folder / "roles"), os.environ.get("ANSIBLE_ROLES_PATH"), str(playbook.roles)]
     return (defaults | passed) | {
@@ -146,7 +145,7 @@ class _Events:
         if kind == "runner_on_start":
             self._on_task(data["host"], data.get("task") or "")
         elif kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
-            message = redact(_message(data.get("res") or {}), self._secrets)[:1000]
+            message = _shortened(redact(_message(data.get("res") or {}), self._secrets))
             self._failures[data["host"]] = HostResult(False, data.get("task"), message, kind == "runner_on_unreachable")
         elif kind == "playbook_on_stats":
             self._stats = data
@@ -163,6 +162,12 @@ class _Events:
         if counted("ok") and not counted("failures", "dark") and status != "timeout":
             return HostResult(True)
         return self._failures.get(host) or HostResult(False, message=reason)
+
+
+def _shortened(message: str) -> str:
+    """ssh and apt give the reason last."""
+    words = " ".join(message.split())
+    return words if len(words) <= 1000 else f"{words[:400]} ... {words[-600:]}"
 
 
 def _message(result: Mapping[str, Any]) -> str:

@@ -74,9 +74,8 @@ class Floor:
                 if tree
                 else self._add_server(name, number)
             )
-            bmc = self.bmcs[name] = Bmc(
-                service, Listener(service), certificates.self_signed(f"idrac-{name}"), str(_BMCS + number)
-            )
+            address = str(_BMCS + number)
+            bmc = self.bmcs[name] = Bmc(service, Listener(service), certificates.self_signed(address), address)
             self.bmc_port = await bmc.listener.open(bmc.address, self.bmc_port, bmc.tls)
         self.maas_port = await self._maas_listener.open(MAAS_ADDRESS, 0)
         # Only iDRAC9 and 10 show a cable's other end, or keep a list of faults.
@@ -113,7 +112,7 @@ class Floor:
             case "bmc.unreachable":
                 self.bmcs[name].listener.close()
             case "bmc.certificate_changed":
-                certificates.install_new_certificate(self.bmcs[name].tls, f"idrac-{name}")
+                certificates.install_new_certificate(self.bmcs[name].tls, self.bmcs[name].address)
             case "ssh.host_key_changed" if server.system:
                 server.system.host_key = None
                 self.sshd.follow(server)

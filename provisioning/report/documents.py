@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -77,7 +76,7 @@ def reviews(found: Iterable[Review]) -> Document:
 
 
 def _parts(parts: Sequence[Any] | None) -> list[Document] | None:
-    return None if parts is None else [asdict(part) for part in parts]
+    return None if parts is None else [vars(part) for part in parts]
 
 
 def _findings(findings: Iterable[Finding]) -> list[Document]:

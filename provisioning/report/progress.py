@@ -4,12 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-from rich.console import Console
-from rich.live import Live
-from rich.progress import MofNCompleteColumn, Progress
-from rich.text import Text
+from contextlib import AbstractContextManager, contextmanager
 
 from provisioning.model.names import fold
 from provisioning.model.status import NodeStatus, State
@@ -33,11 +28,11 @@ class _Board:
             if before is None or _headline(before) != _headline(status):
                 self._news[status.name] = _headline(status)
 
-    def __rich__(self) -> Text:
+    def table(self) -> str:
         with self._lock:
             statuses = list(self._latest.values())
         lines = [*status_rows(statuses), f"{self._elapsed()} elapsed. Ctrl-C stops cleanly."]
-        return Text(harmless("\n".join(lines)), no_wrap=True, overflow="ellipsis")
+        return harmless("\n".join(lines))
 
     def print_news(self) -> None:
         with self._lock:
@@ -57,11 +52,26 @@ def _headline(status: NodeStatus) -> str:
     return f"{status.state} at {status.step}" + (f" ({causes})" if causes else "")
 
 
+def _live(text: Callable[[], str]) -> AbstractContextManager[object]:
+    # Imported here, so that a script's run does not wait for it.
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    return Live(
+        get_renderable=lambda: Text(text(), no_wrap=True, overflow="ellipsis"),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,
+        redirect_stdout=False,
+    )
+
+
 @contextmanager
 def node_progress() -> Iterator[Callable[[NodeStatus], None]]:
     board = _Board()
     if sys.stderr.isatty():
-        with Live(board, console=Console(stderr=True), transient=True, refresh_per_second=2, redirect_stdout=False):
+        with _live(board.table):
             yield board.update
         return
     ended = threading.Event()
@@ -86,6 +96,6 @@ def counter(label: str, total: int) -> Iterator[Callable[[], None]]:
         print(f"{label}: {total}", file=sys.stderr, flush=True)
         yield lambda: None
         return
-    with Progress(label, MofNCompleteColumn(), console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task(label, total=total)
-        yield lambda: progress.advance(task)
+    done: list[None] = []
+    with _live(lambda: f"{label}: {len(done)} of {total}"):
+        yield lambda: done.append(None)

@@ -48,7 +48,7 @@ def _disks(facts: HostFacts, profile: Profile, os_disk_serial: str | None) -> It
     ):
         where = "; ".join(f"{disk.model}, serial {disk.serial}" for disk in root) or "no disk"
         yield finding("drive.os_misplaced", f"/ is on {where}, not on the OS disk {os_disk_serial}")
-    if wanted := profile.data_drives:
+    elif wanted := profile.data_drives:
         data = [disk for disk in facts.disks if not disk.holds_root and disk.size_bytes >= wanted.min_gb * 1e9]
         if len(data) < wanted.count:
             yield finding("drive.missing", f"Linux sees {len(data)} data drives; the profile says {wanted.count}")

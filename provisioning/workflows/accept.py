@@ -4,12 +4,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from provisioning.drivers import ssh
 from provisioning.drivers.redfish import dell
 from provisioning.drivers.redfish.connection import presented_certificate
 from provisioning.drivers.redfish.control import Control
 from provisioning.drivers.redfish.errors import BmcError, Unreachable
 from provisioning.drivers.redfish.session import Session
+from provisioning.drivers.ssh import errors as ssh
 from provisioning.journal.journal import Journal
 from provisioning.journal.memo import Memo
 from provisioning.journal.pins import CertificatesInMemory
@@ -20,7 +20,8 @@ from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
 from provisioning.rules.conformance import judge_identity
 from provisioning.site.folder import Site
-from provisioning.workflows.access import bmc_access, ssh_client
+from provisioning.workflows.bmc_access import bmc_access
+from provisioning.workflows.clients import ssh_client
 from provisioning.workflows.engine.scheduler import in_parallel
 from provisioning.workflows.failures import as_finding
 

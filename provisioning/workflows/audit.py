@@ -20,7 +20,7 @@ from provisioning.rules.boot_port import choose_boot_port
 from provisioning.rules.conformance import judge_against_profile, judge_identity
 from provisioning.rules.peers import judge_among_peers
 from provisioning.site.folder import Site
-from provisioning.workflows.access import bmc_access
+from provisioning.workflows.bmc_access import bmc_access
 from provisioning.workflows.engine.scheduler import in_parallel
 from provisioning.workflows.failures import as_finding
 

@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from provisioning.drivers.redfish.control import Control
+from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.transport import Access
 from provisioning.journal.journal import Journal
@@ -21,6 +23,7 @@ from provisioning.workflows import failures
 from provisioning.workflows.engine.outcomes import Failed, Halt, Outcome, Wait
 from provisioning.workflows.engine.walk import Steps, Walk
 
+_RESETS = ("On", "ForceOff", "GracefulShutdown")
 _REFUSALS_TO_GIVE_UP = 3
 _POLLS_BEFORE_ASKING_AGAIN = 3
 
@@ -50,6 +53,7 @@ class BmcWalk(Walk):
         ledger = run.journal.login_ledger(str(node.endpoint))
         self.session = Session(node.endpoint, run.logins[node.name], run.access, ledger)
         self.bmc = Control(self.session, self.memo.service_tag or node.service_tag)
+        self._has_login_to_reclaim = ledger.left_open() is not None
         self._may_power_on = False
         self._refusals = 0
 
@@ -63,6 +67,7 @@ class BmcWalk(Walk):
     def attempt(self, step: Callable[[Any], Outcome]) -> Outcome:
         """After an error the step gets a new turn, and so reads again before it writes again."""
         try:
+            self._reclaim_login()
             outcome = self._sheet_contradicts_journal() or step(self)
         except Halt as halt:
             outcome = halt.outcome
@@ -75,6 +80,13 @@ class BmcWalk(Walk):
         self.stop_clocks("outage")
         self._refusals = 0
         return outcome
+
+    def _reclaim_login(self) -> None:
+        """A new login closes the one that a killed run left. The steps that remain may need none."""
+        if self._has_login_to_reclaim:
+            self._has_login_to_reclaim = False
+            with suppress(BmcError):
+                self.bmc.service_tag()
 
     def _sheet_contradicts_journal(self) -> Failed | None:
         planned, seen = self.node.service_tag, self.memo.service_tag
@@ -89,6 +101,8 @@ class BmcWalk(Walk):
         self.journal.log(self.node.name, "error", f"{found.cause}: {found.evidence[0]}")
         self._refusals += isinstance(error, failures.REFUSALS)
         if isinstance(error, failures.REFUSALS) and self._refusals < _REFUSALS_TO_GIVE_UP:
+            # A refused request is not under way, so it need not be given time to work.
+            self.stop_clocks(*_RESETS)
             return Wait(self.polling.power, f"looking again after {found.cause}")
         if isinstance(error, failures.OUTAGES) and not self.overdue("outage", self.deadlines.outage):
             return Wait(self.polling.bmc, f"waiting out {found.cause}")

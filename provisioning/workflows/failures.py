@@ -2,9 +2,9 @@
 
 import traceback
 
-from provisioning.drivers import ssh
-from provisioning.drivers.maas import api as maas
+from provisioning.drivers.maas import errors as maas
 from provisioning.drivers.redfish import errors as bmc
+from provisioning.drivers.ssh import errors as ssh
 from provisioning.model.findings import Finding
 from provisioning.rules.causes import finding
 

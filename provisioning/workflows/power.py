@@ -15,7 +15,7 @@ from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus, State
 from provisioning.site.folder import Site
-from provisioning.workflows.access import bmc_access
+from provisioning.workflows.bmc_access import bmc_access
 from provisioning.workflows.bmc_walk import BmcRun, BmcWalk
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome
 from provisioning.workflows.engine.scheduler import in_parallel, run_to_the_end

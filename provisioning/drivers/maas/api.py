@@ -11,24 +11,11 @@ from urllib.parse import quote
 import requests
 from requests.adapters import HTTPAdapter
 
+from provisioning.drivers.maas.errors import Refused, Unavailable
 from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.secret import Secret, redact
 
 Fields = Mapping[str, str | Sequence[str]]
-
-
-class MaasError(Exception):
-    pass
-
-
-class Unavailable(MaasError):
-    """No answer, a server error or database contention. A write may have been carried out all the same."""
-
-
-class Refused(MaasError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Api:

@@ -5,7 +5,8 @@ from email.utils import parsedate_to_datetime
 from ipaddress import ip_address, ip_network
 from typing import Any
 
-from provisioning.drivers.maas.api import Api, Refused
+from provisioning.drivers.maas.api import Api
+from provisioning.drivers.maas.errors import Refused
 from provisioning.drivers.maas.machines import expected_shape
 from provisioning.model.maas import Installation, RackController, Subnet
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from provisioning.drivers.maas.api import Api, Refused, Unavailable
+from provisioning.drivers.maas.api import Api
+from provisioning.drivers.maas.errors import Refused, Unavailable
 from provisioning.model.maas import SERIES, Address, Disk, InstallerDisk, Interface, Machine, Status
 from provisioning.model.names import normal_mac
 

@@ -78,7 +78,7 @@ class Control:
             written = settings or {}
             self._patch(written, change)
         if not any(self._overrides(uri, target) for uri in dict.fromkeys((link(written), self._system_uri)) if uri):
-            raise errors.Busy(f"the boot override {target} was accepted but does not read back")
+            raise errors.Refused(f"the boot override {target} was accepted but does not read back", 200)
 
     def _overrides(self, uri: str, target: str) -> bool:
         boot = self.session.get(uri).get("Boot")

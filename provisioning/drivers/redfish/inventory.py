@@ -13,13 +13,22 @@ from provisioning.drivers.redfish.tree import READ_FAILURES, Tree
 from provisioning.model.hardware import Hardware
 from provisioning.model.names import natural_order
 
+Sections = dict[str, Callable[[], Any]]
+
 
 def read_hardware(session: Session) -> Hardware:
     """Raises a BmcError only if not even the system can be read. Any other gap is named in `unreadable`."""
-    server = Server(Tree(session))
+    tree = Tree(session)
+    with ThreadPoolExecutor(session.transport.access.requests_at_once) as pool:
+        # The one read that need not wait for the system. If it fails, its section says so.
+        pool.submit(tree.follow, tree.root, "UpdateService")
+        return _read_server(Server(tree), pool)
+
+
+def _read_server(server: Server, pool: ThreadPoolExecutor) -> Hardware:
     tree, system, network = server.tree, server.system, NetworkReader(server)
     # The longest chains of requests start first, which keeps both connections busy to the end.
-    sections: dict[str, Callable[[], Any]] = {
+    sections: Sections = {
         "nics": network.read,
         "faults": lambda: dell.current_faults(tree, server.manager()) if server.is_dell else None,
         "drives": lambda: parts.drives(server),
@@ -31,7 +40,7 @@ def read_hardware(session: Session) -> Hardware:
         "neighbours": lambda: dell.neighbours(tree, system, server.manager()) if server.is_dell else {},
         "bmc_version": lambda: text(server.manager(), "FirmwareVersion"),
     }
-    found, unreadable = _read_all(sections, session.transport.access.requests_at_once)
+    found, unreadable = _read_all(sections, pool)
     if network.problem:
         unreadable["nics"] = network.problem
     neighbours = found.pop("neighbours", None)
@@ -54,12 +63,13 @@ def read_hardware(session: Session) -> Hardware:
     )
 
 
-def _read_all(sections: dict[str, Callable[[], Any]], lanes: int) -> tuple[dict[str, Any], dict[str, str]]:
+def _read_all(
+    sections: dict[str, Callable[[], Any]], pool: ThreadPoolExecutor
+) -> tuple[dict[str, Any], dict[str, str]]:
     found, unreadable = {}, {}
-    with ThreadPoolExecutor(lanes) as pool:
-        for name, future in {name: pool.submit(read) for name, read in sections.items()}.items():
-            try:
-                found[name] = future.result()
-            except READ_FAILURES as error:
-                unreadable[name] = str(error)
+    for name, future in {name: pool.submit(read) for name, read in sections.items()}.items():
+        try:
+            found[name] = future.result()
+        except READ_FAILURES as error:
+            unreadable[name] = str(error)
     return found, unreadable

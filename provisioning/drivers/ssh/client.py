@@ -13,6 +13,7 @@ from pathlib import Path
 
 import paramiko
 
+from provisioning.drivers.ssh.errors import HostKeyChanged, KeyRefused, Unreachable
 from provisioning.model.errors import RackctlError
 
 # paramiko logs a traceback for each host that is still booting.
@@ -21,22 +22,6 @@ logging.getLogger("paramiko").propagate = False
 _LARGEST_OUTPUT = 16 * 2**20
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 _NETWORK_FAILURES = (OSError, EOFError, paramiko.SSHException)
-
-
-class SshError(Exception):
-    pass
-
-
-class Unreachable(SshError):
-    pass
-
-
-class KeyRefused(SshError):
-    pass
-
-
-class HostKeyChanged(SshError):
-    pass
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from provisioning.drivers.ssh import Answers, Output
+from provisioning.drivers.ssh.client import Answers, Output
 from provisioning.model.host import HostDisk, HostFacts
 
 _NVIDIA = "0x10de"

@@ -48,11 +48,11 @@ class MaasApi:
         found = next(filter(None, (re.fullmatch(pattern, path) for pattern in OPERATIONS)), None)
         if found is None:
             raise refusal(404, f"Unknown API endpoint: {request.path}.")
-        op = next(iter(request.query.get("op") or request.form.get("op", ())), None)
+        op = next(iter(request.query.get("op") or request.form.get("op", [])), None)
         user = None if path == "version/" else self._user(request)
         operation = OPERATIONS[found.re.pattern].get((request.method, op))
         if user is None and path not in ("version/", "machines/"):
-            raise _unauthorised("Forbidden")
+            raise refusal(401, "Forbidden")
         if operation is None or (user is None and (request.method, path) == ("GET", "machines/")):
             raise refusal(400, f"Unrecognised signature: method={request.method} op={op}")
         fields = {

@@ -99,7 +99,7 @@ def machine(record: Record, setup: Setup) -> Body:
         "default_gateways": {version: {"gateway_ip": None, "link_id": None} for version in ("ipv4", "ipv6")},
         "interface_set": interfaces,
         "boot_interface": interfaces[0],
-        "blockdevice_set": disks,
+        "blockdevice_set": physical,
         "physicalblockdevice_set": physical,
         "boot_disk": physical[record.disks.index(record.boot_disk)] if record.boot_disk else None,
         "storage": sum(each.size for each in record.disks) / 1e6,

@@ -16,8 +16,10 @@ from provisioning.lab.maas.region import Region, refusal
 from provisioning.lab.web import Fields, Response, json_response
 
 _OK = Response(200, b"OK")
-_ANONYMOUS_KEYS = ("hostname", "zone", "architecture", "power_type", "status_action", "node_type", "system_id")
-_ANONYMOUS_KEYS_TOO = ("status_message", "domain", "power_state", "status_name", "fqdn", "status", "resource_uri")
+_ANONYMOUS_KEYS = (
+    *("hostname", "fqdn", "domain", "zone", "architecture", "node_type", "system_id", "resource_uri"),
+    *("power_type", "power_state", "status", "status_name", "status_action", "status_message"),
+)
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,9 @@ def _create(call: Call) -> Any:
     if commission == "true" and call.is_admin:
         _start_commissioning(call, record)
     body = call.machine(record)
-    return body if call.user else {key: body[key] for key in _ANONYMOUS_KEYS + _ANONYMOUS_KEYS_TOO}
+    for key in () if call.user else ("zone", "domain"):
+        del body[key]["resource_uri"]
+    return body if call.user else {key: body[key] for key in _ANONYMOUS_KEYS}
 
 
 @_serves("PUT", "machines/{machine}/")
@@ -180,7 +184,10 @@ def _deploy(call: Call) -> Any:
     if any(secret in user_data for secret in call.secrets):
         call.region.referee.record("secrets", call.record.hostname, "its cloud-init data holds a secret")
     call.region.deploy(call.record, str(call.user), call.field("distro_series"))
-    return call.machine()
+    # The reply does not have the automatic address yet.
+    reply = call.machine()
+    call.region.assign_addresses(call.record)
+    return reply
 
 
 @_serves("POST", "machines/{machine}/", "release")
@@ -256,7 +263,9 @@ def _results(call: Call) -> Any:
         raise refusal(400, f'Unknown id "current-{stage}" must be {known}, or the id number of a specific result.')
     run = call.record.results[stage]
     return (
-        Response(200, run.output.encode()) if "filetype" in call.fields else bodies.script_set(call.record, stage, run)
+        Response(200, run.output.encode(), "application/binary")
+        if "filetype" in call.fields
+        else bodies.script_set(call.record, stage, run)
     )
 
 

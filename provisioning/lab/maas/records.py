@@ -120,5 +120,9 @@ class Record:
     results: dict[str, ScriptRun] = field(default_factory=dict)
 
     @property
+    def automatic_links(self) -> list[Link]:
+        return [link for each in self.interfaces for link in each.links if link.mode == "auto"]
+
+    @property
     def address(self) -> str | None:
         return next((link.ip for each in self.interfaces for link in each.links if link.ip), None)

@@ -128,10 +128,12 @@ class Region:
         if record.root_disk is None:
             raise refusal(400, {"storage": ["Mount the root '/' filesystem to be able to deploy this node."]})
         self._require_image(name, "Deployment")
-        for link in (link for each in record.interfaces for link in each.links if link.mode == "auto"):
-            link.ip = self._free_address()
         record.series, record.installation_id, record.installer_config_was_read = name, self.next_id(), False
         self.move(record, "Deploying", user)
+
+    def assign_addresses(self, record: Record) -> None:
+        for link in record.automatic_links:
+            link.ip = self._free_address()
 
     def _addresses_in_use(self) -> set[str | None]:
         return {link.ip for record in self.records.values() for each in record.interfaces for link in each.links}
@@ -149,7 +151,7 @@ class Region:
             self.referee.record("data", record.hostname, "it was released while MAAS was set to erase its disks")
             self.move(record, "Disk erasing", record.owner)
             return
-        for link in (link for each in record.interfaces for link in each.links if link.mode == "auto"):
+        for link in record.automatic_links:
             link.ip = None
         record.results.pop("installation", None)
         record.status, record.owner, record.netboot, record.series, record.installation_id = (

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from provisioning.drivers.maas.api import MaasError
+from provisioning.drivers.maas.errors import MaasError
 from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.model.findings import Finding

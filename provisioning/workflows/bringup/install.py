@@ -1,6 +1,6 @@
 """The install step: deploy, prove that only the OS disk will be wiped, boot, and wait for the new system."""
 
-from provisioning.drivers import ssh
+from provisioning.drivers.ssh import errors as ssh
 from provisioning.model.findings import any_blocks
 from provisioning.model.maas import Machine, Status
 from provisioning.rules.causes import finding

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from provisioning.drivers import host_probe
 from provisioning.drivers.maas.machines import Machines
-from provisioning.drivers.ssh import SshClient
+from provisioning.drivers.ssh import probe as host_probe
+from provisioning.drivers.ssh.client import SshClient
 from provisioning.model.errors import RackctlError
 from provisioning.model.host import HostFacts
 from provisioning.model.maas import Installation, Machine

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from provisioning.drivers.ansible import Playbook
-from provisioning.drivers.maas import api as maas
+from provisioning.drivers.maas import errors as maas
+from provisioning.drivers.maas.api import Api
 from provisioning.drivers.maas.installation import read_installation
-from provisioning.drivers.ssh import SshClient
+from provisioning.drivers.ssh.client import SshClient
 from provisioning.journal.journal import Journal, Record
 from provisioning.model.errors import RackctlError
 from provisioning.model.maas import Installation
@@ -21,7 +22,7 @@ from provisioning.rules import maas_readiness
 from provisioning.site import bundled
 from provisioning.site.cloud_init import CloudInitTemplate
 from provisioning.site.folder import Site
-from provisioning.workflows.access import maas_api, ssh_client
+from provisioning.workflows.clients import maas_api, ssh_client
 
 _PREFLIGHT_TRIES = 3
 
@@ -42,7 +43,7 @@ WORKED_ON = (Course.START, Course.RESUME, Course.RETEST)
 class Equipment:
     """Everything that a run needs, fetched and checked before the first node is touched."""
 
-    api: maas.Api
+    api: Api
     installation: Installation
     ssh: SshClient
     logins: dict[str, Login]
@@ -121,7 +122,7 @@ def _require_profiles(site: Site, nodes: Sequence[Node]) -> None:
             raise RackctlError(f"The profile '{name}' needs both 'boot' and 'os_disk' to install a node. Add them.")
 
 
-def _read_maas(api: maas.Api) -> Installation:
+def _read_maas(api: Api) -> Installation:
     with closing(api):
         for _ in range(_PREFLIGHT_TRIES):
             try:

@@ -8,7 +8,7 @@ from provisioning.drivers.maas.machines import Machines
 from provisioning.journal.journal import Journal
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
-from provisioning.workflows.access import bmc_access
+from provisioning.workflows.bmc_access import bmc_access
 from provisioning.workflows.bringup import audit, commission, configure, enlist, install, prepare, verify
 from provisioning.workflows.bringup.node_walk import BringUpRun, NodeWalk
 from provisioning.workflows.bringup.plan import WORKED_ON, Course, Equipment, Plan, course_of

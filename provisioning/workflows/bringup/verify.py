@@ -1,6 +1,6 @@
 """The verify step: ask the node itself, over SSH."""
 
-from provisioning.drivers.host_probe import COMMANDS
+from provisioning.drivers.ssh.probe import COMMANDS
 from provisioning.model.findings import any_blocks
 from provisioning.rules.host import judge_host
 from provisioning.workflows.bringup.node_walk import NodeWalk

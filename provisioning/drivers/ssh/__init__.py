@@ -1,0 +1,1 @@
+"""Installed nodes over SSH."""

@@ -1,0 +1,56 @@
+"""Runs rackctl, and kills it with SIGKILL at the first point at which no earlier run has died.
+
+Usage: die_at_each_point.py POINTS_FILE ARGUMENTS...
+The points lie before and after each change of step, each remote write and each ticket file.
+"""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from provisioning.cli.main import main
+from provisioning.drivers.maas.api import Api
+from provisioning.drivers.redfish.session import Session
+from provisioning.drivers.trackers.markdown import MarkdownFolder
+from provisioning.workflows.bringup.node_walk import NodeWalk
+
+points = Path(sys.argv.pop(1))
+passed = set(points.read_text().splitlines())
+step = {"name": ""}
+lock = threading.Lock()
+
+
+def reach(point):
+    with lock:
+        if point not in passed:
+            with points.open("a") as file:
+                file.write(point + "\n")
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def watch(owner, method, name_of):
+    original = getattr(owner, method)
+
+    def watched(*arguments, **keywords):
+        if name := name_of(*arguments, **keywords):
+            reach(f"before {name}")
+        result = original(*arguments, **keywords)
+        if name:
+            reach(f"after {name}")
+        return result
+
+    setattr(owner, method, watched)
+
+
+def status_name(walk, status):
+    step["name"] = f"{status.step} {len(walk.memo.attempt)}"
+    return f"{status.name} {status.step} {status.state}"
+
+
+watch(NodeWalk, "publish", status_name)
+watch(Session, "write", lambda _, method, uri, body, *more: f"{step['name']} {method} {uri} {body}")
+watch(Api, "send", lambda _, method, path, query=None, form=None: method != "GET" and f"{method} {path} {query}")
+watch(MarkdownFolder, "deliver", lambda _, ticket: f"ticket {ticket.key} {ticket.state}")
+main()

@@ -1,0 +1,170 @@
+"""Runs rackctl as a user would, against a lab that the test can reach into."""
+
+import asyncio
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+import yaml
+
+from provisioning.lab.floor import Floor
+from provisioning.lab.site_files import write_site
+from provisioning.lab.spec import Spec
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+REFERENCE = Path(os.environ.get("RACKCTL_REFERENCE") or CHECKOUT.parent / "shared")
+BIN = Path(sys.executable).parent
+
+
+def reference(relative):
+    if not (REFERENCE / relative).exists():
+        pytest.skip(f"the captures and recordings are not at {REFERENCE}; set RACKCTL_REFERENCE")
+    return REFERENCE / relative
+
+
+def reference_json(relative):
+    return json.loads(reference(relative).read_text())
+
+
+def need(program, what=None):
+    if not (program and shutil.which(program)):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what or program}")
+
+
+def wait_until(condition, seconds=90):
+    give_up = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(0.02)
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @cached_property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def nodes(self):
+        return {node["name"]: node for node in self.json["nodes"]}
+
+    @property
+    def states(self):
+        return {name: node["state"] for name, node in self.nodes.items()}
+
+    def causes(self, name, *severities):
+        findings = self.nodes[name]["findings"]
+        return [each["cause"] for each in findings if each["severity"] in (severities or ("fault", "unknown"))]
+
+
+def spawn(*arguments, cwd=None, env=None, program=(BIN / "rackctl",)):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([*program, *map(str, arguments)], cwd=cwd, env=os.environ | (env or {}), text=True, **pipes)
+
+
+def finish(process, answer=""):
+    try:
+        out, err = process.communicate(answer, timeout=600)
+    finally:
+        process.kill()
+    assert "Traceback" not in err, err
+    return Result(process.returncode, out, err)
+
+
+def rackctl(*arguments, answer="", **how):
+    return finish(spawn(*arguments, **how), answer)
+
+
+class LabInThread:
+    def __init__(self, folder, **spec):
+        self.folder = folder
+        self._spec = Spec(str(folder), **{"nodes": 1, "speed": 1200} | spec)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        self.floor = self.do(Floor, self._spec)
+        self.do(self.floor.open)
+        write_site(self.floor)
+        return self
+
+    def __exit__(self, *_):
+        self.do(self.floor.close)
+        self.do(self._cancel_tasks)
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    @staticmethod
+    async def _cancel_tasks():
+        current = asyncio.current_task()
+        others = [task for task in asyncio.all_tasks() if task is not current]
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+    def do(self, action, *arguments):
+        """Calls into the lab on its own thread."""
+
+        async def call():
+            result = action(*arguments)
+            return await result if asyncio.iscoroutine(result) else result
+
+        return asyncio.run_coroutine_threadsafe(call(), self._loop).result(60)
+
+    def inject(self, name, fault, part=None):
+        self.do(self.floor.inject, name, fault, part)
+
+    def repair(self, *names):
+        for name in names:
+            self.do(self.floor.repair, name)
+
+    def report(self):
+        return self.do(self.floor.report)
+
+    def server(self, name="gpu001"):
+        return self.floor.servers[name]
+
+    def bmc(self, name="gpu001"):
+        return self.floor.bmcs[name].service
+
+    def record(self, name="gpu001"):
+        return next(
+            (each for each in list(self.floor.region.records.values()) if each.server is self.server(name)), None
+        )
+
+    def run(self, *arguments, **how):
+        return rackctl(*arguments, "--site", self.folder, "--json", **how)
+
+    def up(self, *arguments, **how):
+        return self.run("up", "--yes", *arguments, **how)
+
+    def spawn_up(self, *arguments, **how):
+        return spawn("up", "--yes", "--json", "--site", self.folder, *arguments, **how)
+
+    def tickets(self):
+        return [(each["key"], each["state"], each["cause"]) for each in self.run("tickets", "list").json["tickets"]]
+
+    def edit(self, file="site.yml", **sections):
+        settings = yaml.safe_load((self.folder / file).read_text())
+        for key, value in sections.items():
+            settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+        (self.folder / file).write_text(yaml.safe_dump(settings))
+
+    def replace_in_sheet(self, old, new):
+        sheet = self.folder / "nodes.csv"
+        assert old in sheet.read_text()
+        sheet.write_text(sheet.read_text().replace(old, new))

@@ -1,0 +1,92 @@
+"""The scheduler, the limits, leases and the journal's file."""
+
+import sqlite3
+import threading
+
+import pytest
+
+from provisioning.journal import database
+from provisioning.journal.journal import Journal
+from provisioning.model.errors import RackctlError
+from provisioning.model.status import NodeStatus, State
+from provisioning.workflows.engine.batches import Batches
+from provisioning.workflows.engine.scheduler import run_to_the_end
+from tests.harness import wait_until
+
+
+class Scripted:
+    def __init__(self, turn):
+        self.take_turn, self.abandoned = turn, False
+
+    def abandon(self):
+        self.abandoned = True
+
+
+def test_waiting_holds_no_thread():
+    arrived = set()
+
+    def waits_for_all(number):
+        return Scripted(lambda: arrived.add(number) or (None if len(arrived) == 200 else 0.01))
+
+    run_to_the_end([*map(waits_for_all, range(200))], 1, threading.Event())
+    assert len(arrived) == 200
+
+
+def test_an_error_abandons_the_unfinished_walks():
+    def breaks():
+        raise RackctlError("disk full")
+
+    walks, cancel = [Scripted(lambda: None), Scripted(lambda: 3000), Scripted(breaks)], threading.Event()
+    with pytest.raises(RackctlError):
+        run_to_the_end(walks, 1, cancel)
+    assert ([walk.abandoned for walk in walks], cancel.is_set()) == ([False, True, True], True)
+
+
+def test_batches_keep_to_their_limit():
+    started, may_end = [], threading.Event()
+
+    def work(names):
+        started.append(names)
+        may_end.wait()
+        return dict.fromkeys(names, "done")
+
+    batches = Batches(work, limit=2, gather_seconds=3000)
+    assert [batches.result(name) for name in "abcd"] == [None] * 4
+    assert [batches.has_started(name) for name in "abcd"] == [True, True, False, False]
+    may_end.set()
+    for name in "abcd":
+        wait_until(lambda: batches.result(name))  # noqa: B023
+    batches.close()
+    assert started == [["a", "b"], ["c", "d"]]
+
+
+def test_a_lease_excludes_others_and_ends_with_its_holder(tmp_path):
+    with Journal(tmp_path) as other:
+        with Journal(tmp_path) as first:
+            assert first.lease(["a", "b"]) == ["a", "b"]
+            first.set_status(NodeStatus("a", "install", State.RUNNING))
+            assert (other.lease(["a", "c"]), other.record("a").status.state) == (["c"], State.RUNNING)
+        assert other.record("a").status.state is State.PENDING
+        assert other.lease(["a"]) == ["a"]
+
+
+def test_the_power_limit_is_by_rack_and_shared_between_runs(tmp_path):
+    with Journal(tmp_path) as first, Journal(tmp_path) as second:
+        assert [each.take_power_on("r1", 2, 3000) > 0 for each in (first, second, first)] == [False, False, True]
+        assert first.take_power_on("r2", 2, 3000) == 0
+
+
+def test_a_journal_of_a_newer_version_is_refused_untouched(tmp_path):
+    connection = sqlite3.connect(tmp_path / "journal.sqlite")
+    connection.execute(f"PRAGMA user_version = {database.VERSION + 1}")
+    connection.close()
+    before = (tmp_path / "journal.sqlite").read_bytes()
+    with pytest.raises(RackctlError, match="Upgrade rackctl"):
+        Journal(tmp_path)
+    assert (tmp_path / "journal.sqlite").read_bytes() == before
+
+
+def test_a_damaged_journal_gives_a_message(tmp_path):
+    (tmp_path / "journal.sqlite").write_text("not a database" * 100)
+    with pytest.raises(RackctlError, match="restore it"):
+        Journal(tmp_path)

@@ -1,0 +1,260 @@
+"""The lab's MAAS is sent the recorded requests, and must give the recorded status and shape."""
+
+import json
+import random
+import re
+import time
+import uuid
+from ipaddress import IPv4Address, IPv4Network
+
+import pytest
+import yaml
+
+from provisioning.lab import xe9680
+from provisioning.lab.maas import boots
+from provisioning.lab.maas.api import MaasApi
+from provisioning.lab.maas.records import ScriptRun, Setup
+from provisioning.lab.maas.region import Region
+from provisioning.lab.referee import Referee
+from provisioning.lab.server import Server
+from provisioning.lab.web import Request
+from tests.recordings import recording, step
+
+KEYS = {"admin": ("CONSUMER_KEY", "TOKEN_KEY", "TOKEN_SECRET"), "operator": ("c", "t", "s")}
+
+
+class StoppedClock:
+    speed = 1
+
+    def after(self, *_):
+        pass
+
+
+class Maas:
+    """With the recordings' network, node01, node04, and one commissioned machine that stands for any other."""
+
+    def __init__(self):
+        dynamic = (IPv4Address("192.0.2.200"), IPv4Address("192.0.2.250"))
+        keys = {":".join(key): user for user, key in KEYS.items()}
+        self.setup = Setup(IPv4Network("192.0.2.0/24"), dynamic, IPv4Address("192.0.2.251"), keys)
+        self.region = Region(self.setup, StoppedClock(), Referee())
+        self.api = MaasApi(self.region)
+        self.server = Server("gpu001", xe9680.build(1, random.Random(1)), self.region.clock, self.region.referee)
+        self.mac = self.server.build.mac(self.server.build.cabled_port)
+        self.record = self.region.create("life01", [self.mac], "manual")
+        self.recommission()
+
+    def recommission(self):
+        boots.take_inventory(self.region, self.server, self.record, self.mac)
+        self.region.move(self.record, "Ready", None)
+
+    def replay(self, request):
+        def own_id(found):
+            return f"{found[1]}/{self.record.system_id}/"
+
+        path = re.sub(r"(machines|nodes)/[a-z0-9]{6}/", own_id, request["path"]).replace(
+            "id=btxh3h", f"id={self.record.system_id}"
+        )
+        path = re.sub(r"blockdevices/\d\d?/", f"blockdevices/{self.record.disks[-1].id}/", path)
+        path = re.sub(r"interfaces/\d+/", f"interfaces/{self.record.interfaces[0].id}/", path)
+        form = {}
+        for name, value in request.get("form", []) if request.get("encoding") != "json" else []:
+            form.setdefault(name, []).append(str(value))
+        return self.api.answer(Request(request["method"], path, self._headers(request), b"", form))
+
+    def _headers(self, request):
+        if request["as"] in KEYS:
+            consumer, token, secret = KEYS[request["as"]]
+            values = {"consumer_key": consumer, "token": token, "signature": f"&{secret}", "nonce": uuid.uuid4().hex}
+            values["timestamp"] = int(time.time())
+            return {"authorization": "OAuth " + ", ".join(f'oauth_{name}="{value}"' for name, value in values.items())}
+        # The recording's clock is moved to now.
+        header = re.sub(
+            r"\b1798\d{6}\b",
+            lambda found: str(int(found[0]) - 1798177185 + int(time.time())),
+            request.get("authorization", ""),
+        )
+        return {"authorization": header}
+
+    def call(self, method, path, **form):
+        return self.replay({"method": method, "path": f"/MAAS/api/2.0/{path}", "as": "admin", "form": form.items()})
+
+
+def assert_same_shape(ours, theirs, where="$"):
+    if ours is None or theirs is None:
+        return
+    assert type(ours) is type(theirs), where
+    if isinstance(theirs, dict) and not where.endswith(("params", "parameters")):
+        assert set(ours) == set(theirs), where
+        for key in theirs:
+            assert_same_shape(ours[key], theirs[key], f"{where}.{key}")
+    elif isinstance(theirs, list) and ours and theirs:
+        assert_same_shape(ours[0], theirs[0], f"{where}[0]")
+
+
+def without_ids(text):
+    return re.sub(r"(node|token:) \w+|\d{10}", "", text)
+
+
+def assert_as_recorded(response, recorded):
+    theirs = recorded["response"]
+    assert response.status == theirs["status"], response.content
+    if response.content:
+        assert response.content_type.split(";")[0] == theirs["content_type"].split(";")[0]
+    if "json" not in theirs:
+        assert without_ids(response.content.decode()) == without_ids(theirs["text"])
+        return
+    ours = json.loads(response.content)
+    assert_same_shape(ours, theirs["json"])
+    if isinstance(ours, dict) and "hostname" in ours and response.status == 200:
+        keys = ("status", "status_name", "owner", "power_type", "distro_series")
+        assert [ours.get(key) for key in keys] == [theirs["json"].get(key) for key in keys]
+    if isinstance(ours, list) and "machines/" in recorded["request"]["path"]:
+        assert [each["hostname"] for each in ours] == [each["hostname"] for each in theirs["json"]]
+
+
+def in_state(status, owner="admin", **more):
+    def arrange(maas):
+        if status in ("Deploying", "Deployed", "Failed deployment"):
+            maas.region.deploy(maas.record, "admin", "jammy")
+            maas.region.assign_addresses(maas.record)
+        vars(maas.record).update(status=status, owner=owner, **more)
+
+    return arrange
+
+
+def with_setup(**changes):
+    return lambda maas: vars(maas.setup).update(changes)
+
+
+def with_two_machines(maas):
+    maas.region.create("node01", ["52:54:00:00:01:01"], "manual")
+    maas.region.create("node04", ["52:54:00:00:04:01", "52:54:00:00:04:02"], "manual")
+
+
+def with_result(stage, output):
+    return lambda maas: maas.record.results.update({stage: ScriptRun(1, "50-maas-01-commissioning", False, output)})
+
+
+def after(number, index):
+    return lambda maas: maas.replay(step(number, index)["request"])
+
+
+def as_is(_maas):
+    pass
+
+
+CASES = [
+    (1, [0, 1, 2, 5, 6, 7, 8, 9], as_is),
+    (2, [0, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18], as_is),
+    (2, [1], after(2, 0)),
+    (3, [0, 2, 3, 4, 5, 9], as_is),
+    (4, [0, 1, 2, 3, 4, 5, 6, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 24, 25], with_two_machines),
+    (6, [0, 10, 19, 31], as_is),
+    (6, [5], in_state("New")),
+    (6, [26, 28], in_state("Deployed")),
+    (10, [0, 11], in_state("Commissioning")),
+    (10, [2, 3, 4, 10], in_state("Failed commissioning", None)),
+    (10, [6, 7], in_state("Failed testing")),
+    (11, [1], in_state("New")),
+    (11, [4, 7, 14, 15, 16, 26], as_is),
+    (11, [20, 21], in_state("Allocated")),
+    (11, [27], after(11, 26)),
+    (12, [0, 2, 6, 7, 8], as_is),
+    (12, [5], after(12, 2)),
+    (12, [10], in_state("Deploying")),
+    (14, [1, 2, 6, 7, 8, 9, 10, 26], as_is),
+    (14, [4], with_setup(rack_images=("focal",))),
+    (14, [16, 17, 31], in_state("Deploying")),
+    (14, [22, 23, 25], in_state("Failed deployment")),
+    (14, [24], with_result("installation", "simulated install failure\n")),
+    (16, [0, 1, 2], with_two_machines),
+    (16, [13, 14], in_state("Deployed", locked=True)),
+    (16, [16], in_state("Deployed")),
+    (16, [17, 18, 19], after(16, 16)),
+    (18, [0, 2, 5, 6], as_is),
+    (19, [1, 2, 3], with_result("commissioning", "simulated failure\n")),
+    (20, [0, 3, 4, 6, 11, 12, 15, 20], as_is),
+    (22, [2, 3, 5], with_setup(rack_connected=False)),
+    (24, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 20, 21], with_two_machines),
+    (24, [22], after(4, 12)),
+    (27, [1, 4], as_is),
+    (27, [3], in_state("Deployed")),
+]
+
+
+@pytest.mark.parametrize(
+    ("number", "index", "arrange"),
+    [
+        pytest.param(number, index, arrange, id=f"{number:02}-{index}")
+        for number, indexes, arrange in CASES
+        for index in indexes
+    ],
+)
+def test_gives_the_recorded_answer(number, index, arrange):
+    maas, recorded = Maas(), step(number, index)
+    arrange(maas)
+    assert_as_recorded(maas.replay(recorded["request"]), recorded)
+
+
+def test_has_the_recorded_state_matrix():
+    rows = [row for row in recording(25)["matrix"] if row["op"] != "allocate"]
+    assert len(rows) == 60
+    for row in rows:
+        maas = Maas()
+        vars(maas.record).update(status=row["from"], status_before="Ready", owner="admin")
+        response = maas.call("POST", f"machines/abcdef/?op={row['op']}")
+        assert (response.status, maas.record.status) == (row["status"], row["status_afterwards"]), row
+        if response.status == 200:
+            assert json.loads(response.content)["status_name"] == row["status_name_in_reply"], row
+        else:
+            assert_as_recorded(response, {"response": row})
+
+
+def test_has_the_recorded_storage_traps():
+    maas = Maas()
+
+    def installer_disks():
+        maas.call("POST", "machines/abcdef/?op=deploy", distro_series="jammy")
+        config = yaml.safe_load(maas.call("GET", "machines/abcdef/?op=get_curtin_config").content)["storage"]["config"]
+        maas.call("POST", "machines/abcdef/?op=release")
+        return [each for each in config if each["type"] == "disk"]
+
+    first, last = maas.record.disks[0], maas.record.disks[-1]
+    maas.call("POST", "nodes/abcdef/blockdevices/1/?op=set_boot_disk")
+    assert (maas.record.boot_disk, maas.record.root_disk) == (last, first)
+    maas.call("POST", "machines/abcdef/?op=set_storage_layout", storage_layout="flat")
+    everything = installer_disks()
+    assert [each["wipe"] for each in everything] == ["superblock"] * 9
+    assert_same_shape(everything, step(27, 2)["disks"])
+    for disk in maas.record.disks[:-1]:
+        maas.region.forget_disk(maas.record, disk)
+    assert_same_shape(installer_disks(), step(27, 7)["disks"])
+    assert [each["serial"] for each in installer_disks()] == [last.serial]
+    maas.recommission()
+    assert len(installer_disks()) == 9
+
+
+def test_has_the_recorded_address_traps():
+    maas = Maas()
+
+    def modes(**more):
+        form = {"mode": "STATIC", "subnet": "1", **more}
+        return [
+            link["mode"]
+            for link in json.loads(maas.call("POST", "nodes/abcdef/interfaces/1/?op=link_subnet", **form).content)[
+                "links"
+            ]
+        ]
+
+    assert modes(ip_address="192.0.2.50") == [link["mode"] for link in step(12, 2)["response"]["json"]["links"]]
+    assert modes(ip_address="192.0.2.51", force="true") == ["static"]
+    maas.recommission()
+    assert maas.record.address is None
+
+
+@pytest.mark.parametrize("index", range(8, 13))
+def test_reads_skip_bmc_config_as_maas_does(index):
+    maas, recorded = Maas(), step(9, index)
+    maas.call("POST", "machines/abcdef/?op=commission", skip_bmc_config=recorded["outside_api"].partition("=")[2])
+    assert maas.record.configures_bmc == recorded["bmc_script_handed_to_server"]

@@ -1,0 +1,196 @@
+"""The MAAS client: it must send what was recorded, and understand what a real MAAS answered."""
+
+import contextlib
+import re
+from ipaddress import ip_address, ip_network
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+import yaml
+
+from provisioning.drivers.maas.api import Api
+from provisioning.drivers.maas.errors import Refused, Unavailable
+from provisioning.drivers.maas.installation import read_installation
+from provisioning.drivers.maas.machines import Machines, parse_machine
+from provisioning.model.maas import Address, Disk, Interface, RackController, Status, Subnet
+from provisioning.model.profile import OsDisk
+from provisioning.model.secret import Secret
+from provisioning.rules import maas_readiness, os_disk
+from tests.recordings import body, recording, step
+from tests.scripted_http import serving
+
+
+def as_answer(recorded):
+    response = recorded["response"]
+    return (
+        response["status"],
+        response["json"] if "json" in response else response["text"].encode(),
+        response.get("headers", {}),
+    )
+
+
+@contextlib.contextmanager
+def replaying(*steps):
+    """Answers a request only with a recorded step of the same method and path."""
+    answers = {(each["request"]["method"], each["request"]["path"]): as_answer(each) for each in steps}
+    with serving(lambda seen: answers.get((seen.method, seen.target), (418, b"not recorded"))) as (url, seen):
+        yield Api(f"{url}/MAAS", Secret("CONSUMER_KEY:TOKEN_KEY:TOKEN_SECRET")), seen
+
+
+def disk(number):
+    return Disk(number, "sda", None, None, None, 0)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "call", "differences"),
+    [
+        ((3, 0), lambda maas: maas.create("node01", "52:54:00:00:01:01"), {}),
+        ((6, 5), lambda maas: maas.commission("btxh3h"), {"skip_bmc_config": "true"}),
+        ((10, 7), lambda maas: maas.override_failed_testing("dxwmnp"), {}),
+        ((10, 11), lambda maas: maas.abort("phqdey"), {}),
+        ((11, 4), lambda maas: maas.set_boot_disk("7wmgb7", disk(18)), {}),
+        ((11, 7), lambda maas: maas.lay_out_boot_disk("7wmgb7"), {}),
+        ((27, 4), lambda maas: maas.forget_disk("ncddc8", disk(4)), {}),
+        (
+            (12, 8),
+            lambda maas: maas.set_static_address("xsxkge", Interface(43, None, ()), 1, "192.0.2.51"),
+            {"subnet": "1"},
+        ),
+        ((6, 19), lambda maas: maas.deploy("btxh3h", "#cloud-config\nruncmd:\n  - echo hello\n", "hwe-22.04"), {}),
+        ((14, 25), lambda maas: maas.release("yxkebb"), {}),
+        ((16, 0), lambda maas: maas.adopt("6bcnam", "upd02"), {"description": None, "power_type": "manual"}),
+    ],
+)
+def test_writes_are_the_recorded_requests(recorded, call, differences):
+    with replaying(recorded := step(*recorded)) as (api, seen):
+        call(Machines(api))
+    expected = dict(recorded["request"].get("form", [])) | differences
+    assert len(seen) == 1
+    assert dict(parse_qsl(seen[0].body.decode())) == {name: value for name, value in expected.items() if value}
+
+
+def test_signs_like_the_recorded_good_header_with_a_new_nonce_each_time():
+    def fields(header):
+        return dict(re.findall(r'oauth_(\w+)="([^"]*)"', header))
+
+    with replaying(good := step(2, 0)) as (api, seen):
+        for _ in range(2):
+            api.read("users/", {"op": "whoami"})
+    first, second = (fields(each.headers["Authorization"]) for each in seen)
+    varying = {"nonce": "", "timestamp": ""}
+    assert first | varying == fields(good["request"]["authorization"]) | varying
+    assert first["nonce"] != second["nonce"]
+
+
+def test_every_recorded_machine_parses():
+    parsed = 0
+    for number in (3, 5, 6, 7, 9, 10, 11, 13, 14, 15, 16, 21):
+        for each in recording(number)["steps"]:
+            answer = each.get("response", {}).get("json")
+            if isinstance(answer, dict) and "netboot" in answer:
+                machine, parsed = parse_machine(answer), parsed + 1
+                known = answer["status_name"].upper().replace(" ", "_")
+                assert machine.status is getattr(Status, known, Status.OTHER)
+                assert len(machine.disks) == len(answer["physicalblockdevice_set"])
+    assert parsed > 70
+
+
+def test_the_commissioning_lease_is_not_taken_for_the_address():
+    ready, deployed = (parse_machine(body(6, index)).interface("52:54:00:00:10:01") for index in (10, 26))
+    assert (ready.addresses, deployed.addresses) == ((Address("auto", None),), (Address("auto", "192.0.2.251"),))
+
+
+def test_only_the_layout_moves_the_root():
+    chosen = os_disk.choose_os_disk(parse_machine(body(11, 6)).disks, OsDisk(model="*boss*"))
+    assert chosen.id == 18
+    laid_out = [os_disk.is_laid_out(parse_machine(body(11, index)), 18) for index in (6, 7, 9)]
+    assert laid_out == [False, True, False]
+
+
+@pytest.mark.parametrize(("index", "safe"), [(2, False), (7, True)])
+def test_the_installer_configuration_is_safe_only_after_the_deletions(index, safe):
+    config = yaml.safe_dump({"storage": {"version": 1, "config": step(27, index)["disks"]}}).encode()
+    with serving(lambda _: (200, config)) as (url, _):
+        named = Machines(Api(url, Secret("a:b:c"))).installer_disks("ncddc8")
+    assert (os_disk.judge_installer(named, "b0550000aa00010010", None) is None) == safe
+
+
+def test_a_whole_storage_section_gives_its_three_disks():
+    config = yaml.safe_dump({"storage": step(11, 22)["storage"]}).encode()
+    with serving(lambda _: (200, config)) as (url, _):
+        named = Machines(Api(url, Secret("a:b:c"))).installer_disks("7wmgb7")
+    assert [each.serial[-4:] for each in named] == ["0001", "0002", "0010"]
+
+
+def test_finds_by_mac_in_any_spelling_and_never_lists_everything():
+    with replaying(step(24, 3), step(24, 7), step(16, 17)) as (api, seen):
+        maas = Machines(api)
+        assert [each.hostname for each in maas.with_any_mac(["52-54-00-00-04-01", "52:54:00:00:04:02"])] == ["node04"]
+        assert maas.with_any_mac(["", "00:00:00:00:00:00"]) == []
+        assert maas.named("node01").system_id == "47hccc"
+        assert maas.get("n6eknp") is None
+    assert len(seen) == 3
+
+
+@pytest.mark.parametrize(
+    ("recorded", "error", "words"),
+    [
+        ((21, 0), Unavailable, "503 IP address checks failed"),
+        ((21, 2), Refused, "409 Can't deploy"),
+        ((14, 4), Refused, "jammy is unavailable"),
+        ((14, 1), Refused, "not a valid distro_series"),
+        ((12, 5), Refused, "404 IP address is already in use"),
+        ((2, 6), Refused, "the signature is wrong"),
+        ((2, 17), Refused, "403"),
+    ],
+)
+def test_errors_are_raised_once_and_hold_no_secret(recorded, error, words):
+    with serving(lambda _: as_answer(step(*recorded))) as (url, seen), pytest.raises(error, match=words) as raised:
+        Machines(Api(url, Secret("consumer:token:another"))).deploy("abc", "", None)
+    assert len(seen) == 1
+    assert "TOKEN_SECRET" not in str(raised.value)
+
+
+def test_contention_is_not_a_refusal():
+    with serving(lambda _: (409, b"", {"Retry-After": "5"})) as (url, _), pytest.raises(Unavailable):
+        Machines(Api(url, Secret("a:b:c"))).release("abc")
+
+
+def test_evidence_of_a_failure():
+    answers = {"events": step(18, 3), "current-commissioning": step(19, 1), "current-installation": step(14, 24)}
+    with serving(lambda seen: as_answer(answers[urlsplit(seen.target).path.split("/")[-2]])) as (url, seen):
+        maas = Machines(Api(url, Secret("a:b:c")))
+        assert (
+            maas.recent_events("phqdey")[1]
+            == "Marking node failed Node operation 'Commissioning' timed out after 30 minutes."
+        )
+        assert maas.failed_scripts("n788bg", "commissioning") == ["50-maas-01-commissioning Failed: simulated failure"]
+        assert maas.installation_log("yxkebb") == ["simulated install failure"]
+    assert "&id=phqdey" in seen[0].target
+    assert seen[2].target == step(14, 24)["request"]["path"]
+
+
+@pytest.mark.parametrize("rack_down", [False, True])
+def test_the_check_of_a_real_installation(rack_down):
+    keys = step(6, 0) | {"response": {"status": 200, "json": [body(6, 1)]}}
+    steps = [
+        step(1, 1),
+        step(1, 2),
+        step(12, 0),
+        keys,
+        *recording(20)["steps"][:20],
+        *([step(22, 5)] if rack_down else []),
+    ]
+    with replaying(*steps) as (api, _):
+        maas = read_installation(api)
+    dynamic = ((ip_address("192.0.2.200"), ip_address("192.0.2.250")),)
+    assert (maas.version, maas.user, maas.is_admin, maas.erases_on_release) == ("3.4.10", "admin", True, False)
+    assert maas.subnets[0] == Subnet(1, ip_network("192.0.2.0/24"), True, dynamic)
+    assert abs(maas.clock_ahead_seconds) < 60
+    our_keys = frozenset({body(6, 1)["key"].removesuffix(" lab")})
+    if rack_down:
+        assert "No rack controller is connected" in maas_readiness.problems(maas, [], 1, our_keys)[0]
+    else:
+        assert maas.rack_controllers == (RackController("rack01", True, (), {"ubuntu/focal", "ubuntu/jammy"}),)
+        assert maas_readiness.problems(maas, [], 51, our_keys) == []
+        assert "hold 51 addresses" in maas_readiness.problems(maas, [], 52, our_keys)[0]

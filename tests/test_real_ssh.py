@@ -1,0 +1,100 @@
+"""The probe and playbooks/site.yml against OpenSSH and systemd in a Debian container."""
+
+import os
+import re
+import subprocess
+import threading
+import uuid
+
+import pytest
+
+from provisioning.drivers.ansible import Playbook, run_playbook
+from provisioning.drivers.ssh import client as ssh
+from provisioning.drivers.ssh import errors
+from provisioning.drivers.ssh import probe as host_probe
+from provisioning.journal.journal import Journal
+from provisioning.site import bundled
+from provisioning.site.folder import load_site
+from provisioning.site.scaffold import add_ansible_files
+from provisioning.workflows.clients import ssh_client
+from provisioning.workflows.inventory import read_inventory
+from tests.harness import BIN, CHECKOUT
+
+pytestmark = pytest.mark.containers
+CONTAINERS = CHECKOUT / "tests/containers"
+
+
+@pytest.fixture
+def site(tmp_path):
+    folder, name = tmp_path / "a site", f"rackctl-test-{uuid.uuid4().hex[:8]}"
+    (folder / "group_vars").mkdir(parents=True)
+    try:
+        start = [CONTAINERS / "start-node", name, folder / "key", "gpu001"]
+        port = subprocess.run(start, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+        (folder / "site.yml").write_text(f"ssh: {{port: {port}, private_key: key}}\n")
+        (folder / "nodes.csv").write_text("name,bmc,ip\ngpu001,127.0.0.1:9,127.0.0.1\n")
+        (folder / "group_vars/all.yml").write_text("node_exporter_port: 9300\nbase_open_files: 4096\n")
+        add_ansible_files(folder)
+        yield load_site(folder)
+    finally:
+        environment = os.environ | {"CONTAINERS_CONF": str(CONTAINERS / "containers.conf")}
+        subprocess.run(["podman", "rm", "--force", "--ignore", "--time", "0", name], env=environment, check=True)
+
+
+def configure(site):
+    program = bundled.program("ansible-playbook")
+    playbook = Playbook(bundled.SITE_PLAYBOOK, program, bundled.ROLES, site.folder, site.state_folder, 1, 600)
+    inventory = read_inventory(site, site.nodes)
+    batch = run_playbook(playbook, inventory.groups, inventory.host_vars, lambda *_: None, threading.Event())
+    return batch.hosts["gpu001"]
+
+
+def probe(site):
+    answers = ssh_client(site).run("127.0.0.1", None, host_probe.COMMANDS)
+    return host_probe.parse(answers, host_probe.COMMANDS), answers.host_key
+
+
+def test_a_node_is_configured_probed_and_then_found_converged_by_plain_ansible(site):
+    _, host_key = probe(site)
+    with Journal(site.state_folder) as journal:
+        journal.host_keys.pin("gpu001", host_key)
+
+    result = configure(site)
+
+    assert result.succeeded, result
+    facts, _ = probe(site)
+    assert (facts.hostname, facts.os_release, facts.exporter_answers) == ("gpu001", "debian 12", True)
+    assert abs(facts.clock_ahead_seconds) < 2
+    assert None not in (facts.disks, facts.failed_units)
+    assert "not found" in facts.unreadable["cloud_init"]
+    plain = subprocess.run(
+        [BIN / "ansible-playbook", "playbooks/site.yml"],
+        cwd=CHECKOUT,
+        env=os.environ | {"RACKCTL_SITE": str(site.folder)},
+        input="",
+        capture_output=True,
+        text=True,
+    )
+    assert re.search(r"gpu001 +: ok=\d+ +changed=0 +unreachable=0 +failed=0", plain.stdout), plain.stdout + plain.stderr
+
+
+def test_another_host_key_stops_both_the_probe_and_ansible(site):
+    stranger = " ".join((site.folder / "key.pub").read_text().split()[:2])
+    with Journal(site.state_folder) as journal:
+        journal.host_keys.pin("gpu001", stranger)
+    with pytest.raises(errors.HostKeyChanged):
+        ssh_client(site).run("127.0.0.1", stranger, {"a": "true"})
+    result = configure(site)
+    assert (result.unreachable, "Host key verification failed" in result.message) == (True, True), result
+
+
+def test_each_command_has_its_own_deadline_and_frame(site):
+    client = ssh.SshClient("ubuntu", site.settings.ssh.port, site.folder / "key", 5)
+    commands = {"hangs": "sleep 3000", "reads": "cat; printf 'no newline'", "quoted": 'echo "it\'s" >&2; exit 3'}
+    assert client.run("127.0.0.1", None, commands).outputs == {
+        "hangs": ssh.Output(124, ""),
+        "reads": ssh.Output(0, "no newline"),
+        "quoted": ssh.Output(3, "it's\n"),
+    }
+    with pytest.raises(errors.KeyRefused):
+        ssh.SshClient("root", site.settings.ssh.port, site.folder / "key", 5).run("127.0.0.1", None, {})
