@@ -27,7 +27,7 @@ def measure(command: list[str], site: Path) -> tuple[float, float, dict[str, lis
     def requests() -> float:
         return statistics.mean(each["requests"] for each in remote.ask(site)["bmcs"].values())
 
-    # sushy opens a connection for each request and loads the trust store for each, which would cost it ten times more.
+    # sushy opens a connection for each request and loads the trust store for each, which makes it several times slower.
     no_trust_store = {name: value for name, value in os.environ.items() if not name.endswith("CA_BUNDLE")}
     no_trust_store |= {"SSL_CERT_FILE": os.devnull, "SSL_CERT_DIR": os.devnull}
     before, started = requests(), time.monotonic()

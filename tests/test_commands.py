@@ -70,6 +70,11 @@ def test_what_cannot_run_is_exit_2_with_one_message(site, arguments, words):
     assert words in result.json["error"]
 
 
+def test_text_that_the_locale_cannot_print_crashes_nothing(site):
+    (site / "nodes.csv").write_text("name,bmc,rack\ngpu001,127.0.0.1,北1\n", encoding="utf-8")
+    assert "u5317" in rackctl("nodes", cwd=site, env={"PYTHONIOENCODING": "latin-1"}).out
+
+
 def ansible_inventory(*arguments, cwd, env=None):
     command = [BIN / "ansible-inventory", "--list", *arguments]
     done = subprocess.run(

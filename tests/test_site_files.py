@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from provisioning.model.errors import RackctlError
 from provisioning.model.node import Endpoint, Node
-from provisioning.model.profile import Profile
+from provisioning.model.profile import Profile, matches
 from provisioning.site import strict_yaml
 from provisioning.site.cloud_init import CloudInitTemplate
 from provisioning.site.folder import load_site
@@ -74,6 +74,14 @@ def test_a_sheet_reads_the_same_however_it_was_saved(tmp_path, content):
 def test_a_bad_sheet_is_refused_with_the_place(tmp_path, content, words):
     with pytest.raises(RackctlError, match=words):
         read_sheet(written(tmp_path, content))
+
+
+def test_a_row_is_no_comment_because_its_rack_starts_with_a_hash(tmp_path):
+    assert read_sheet(written(tmp_path, "rack,name,bmc\n#1,gpu1,a\n# a remark\n")) == (Node("gpu1", "a", rack="#1"),)
+
+
+def test_a_pattern_pasted_with_no_break_spaces_matches():
+    assert matches("Dell  BOSS-N1 ", "dell\u00a0boss*")
 
 
 def test_all_errors_are_listed_at_once_without_a_password(tmp_path):
@@ -166,3 +174,10 @@ def test_text_stays_text_in_cloud_init(rack):
     config = yaml.safe_load(CloudInitTemplate(load_site(CHECKOUT / "inventory")).render(Node("no", "a", rack=rack)))
     assert config["hostname"] == "no"
     assert json.loads(config["write_files"][0]["content"])["rack"] == rack
+
+
+def test_the_manual_names_every_setting():
+    manual = (CHECKOUT / "docs/site-files.md").read_text()
+    sections = Settings(maas={"url": "http://192.0.2.2"}).model_dump()
+    keys = [f"{name}.{key}" for name, section in sections.items() if isinstance(section, dict) for key in section]
+    assert [key for key in (*keys, *Profile.model_fields) if f"`{key}" not in manual] == []

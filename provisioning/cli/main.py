@@ -1,5 +1,6 @@
 """The entry point: the command groups, and how errors and signals become exit statuses."""
 
+import io
 import json
 import os
 import resource
@@ -51,6 +52,8 @@ def rackctl(site: Path | None, as_json: bool) -> None:
 def main() -> NoReturn:
     _stop_cleanly_on_signals()
     _allow_more_open_files()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = rackctl.main(prog_name="rackctl", standalone_mode=False)
     except (KeyboardInterrupt, click.Abort):

@@ -68,7 +68,10 @@ def run_playbook(
     logs = playbook.state_folder / "logs"
     logs.mkdir(mode=0o700, exist_ok=True)
     descriptor, log_path = tempfile.mkstemp(".log", time.strftime("ansible-%Y%m%d-%H%M%S-"), logs)
-    with open(descriptor, "w") as log, tempfile.TemporaryDirectory(dir=logs, prefix="run-") as folder:  # noqa: PTH123
+    with (
+        open(descriptor, "w", encoding="utf-8", errors="replace") as log,
+        tempfile.TemporaryDirectory(dir=logs, prefix="run-") as folder,
+    ):  # noqa: PTH123
         events = _Events(log.write, on_task, playbook.secrets)
         _write_inventory(Path(folder) / "inventory", playbook.site_folder, groups, host_vars)
         status = _run(playbook, folder, min(playbook.forks, len(host_vars)), events, cancel)

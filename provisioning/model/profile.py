@@ -13,8 +13,8 @@ class Section(BaseModel):
 
 
 def matches(text: str | None, pattern: str) -> bool:
-    """Shell-style matching in any letter case."""
-    return text is not None and fnmatchcase(text.lower(), pattern.lower())
+    """Shell-style matching in any letter case, and with any kind or number of spaces."""
+    return text is not None and fnmatchcase(*(" ".join(each.lower().split()) for each in (text, pattern)))
 
 
 class Parts(Section):

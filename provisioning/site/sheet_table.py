@@ -76,7 +76,9 @@ def _rows_below(path: Path, text: str, separator: str, header_line: int, header:
         raise RackctlError(f"{path} is not valid CSV ({error}). Look for a quote that is never closed.") from None
     rows = []
     for line, cells in records:
-        if cells == header or cells[0].startswith("#"):
+        # A rack or a password may start with #, but a name or an address cannot.
+        is_comment = cells[0].startswith("#") and (columns[0] in ("name", "bmc") or not any(cells[1:]))
+        if cells == header or is_comment:
             continue
         if any(_swallows_rows(cell, separator, len(header)) for cell in cells):
             raise RackctlError(f"{path}, line {line}: a quote opens here and takes in the next rows. Close it.")

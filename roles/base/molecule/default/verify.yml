@@ -17,16 +17,16 @@
         echo "login files $(su ubuntu --command 'ulimit -Sn')"
         echo "failed: $(systemctl list-units --state=failed --no-legend --plain 'apt*' 'cpu*')"
         command -v curl
-      register: found
+      register: base_found
       changed_when: false
 
     - name: Compare it with what was asked for
       ansible.builtin.assert:
         that:
-          - found.stdout_lines[0].split()[1] | int | abs < 30
-          - found.stdout_lines[1:3] == ['performance', 'performance']
-          - expected | difference(found.stdout_lines) == []
-        fail_msg: "{{ found.stdout_lines | reject('match', '#') }}"
+          - base_found.stdout_lines[0].split()[1] | int | abs < 30
+          - base_found.stdout_lines[1:3] == ['performance', 'performance']
+          - expected | difference(base_found.stdout_lines) == []
+        fail_msg: "{{ base_found.stdout_lines | reject('match', '#') }}"
       vars:
         expected:
           - zone /usr/share/zoneinfo/Europe/Oslo

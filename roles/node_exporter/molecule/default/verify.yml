@@ -14,13 +14,13 @@
       ansible.builtin.uri:
         url: http://127.0.0.1:9200/metrics
         return_content: true
-      register: scraped
+      register: node_exporter_scraped
 
     - name: Require the chosen collectors, and no other
       ansible.builtin.assert:
         that:
-          - "'rackctl_test 7' in scraped.content"
-          - "'node_systemd_unit_state' in scraped.content"
-          - "'node_memory_MemTotal_bytes' in scraped.content"
-          - "'node_load1 ' not in scraped.content"
+          - "'rackctl_test 7' in node_exporter_scraped.content"
+          - "'node_systemd_unit_state' in node_exporter_scraped.content"
+          - "'node_memory_MemTotal_bytes' in node_exporter_scraped.content"
+          - "'node_load1 ' not in node_exporter_scraped.content"
         quiet: true
