@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from dataclasses import replace
 from ipaddress import ip_address, ip_network
 from urllib.parse import parse_qsl, urlsplit
 
@@ -16,6 +17,7 @@ from provisioning.model.maas import Address, Disk, Interface, RackController, St
 from provisioning.model.profile import OsDisk
 from provisioning.model.secret import Secret
 from provisioning.rules import maas_readiness, os_disk
+from provisioning.rules.ownership import Deployment, in_use_in_maas
 from tests.recordings import body, recording, step
 from tests.scripted_http import serving
 
@@ -194,3 +196,28 @@ def test_the_check_of_a_real_installation(rack_down):
         assert maas.rack_controllers == (RackController("rack01", True, (), {"ubuntu/focal", "ubuntu/jammy"}),)
         assert maas_readiness.problems(maas, [], 51, our_keys) == []
         assert "hold 51 addresses" in maas_readiness.problems(maas, [], 52, our_keys)[0]
+
+
+@pytest.mark.parametrize(
+    ("recorded", "changes", "in_use"),
+    [
+        ((14, 15), {}, False),
+        ((14, 18), {}, False),
+        ((14, 20), {}, True),
+        ((14, 18), {"installation_id": None}, True),
+        ((14, 15), {"owner": "alice"}, True),
+        ((14, 25), {}, False),
+        ((14, 25), {"locked": True}, True),
+        ((10, 6), {}, False),
+        ((10, 6), {"owner": "alice"}, True),
+        ((10, 6), {"installation_id": 3}, True),
+        ((16, 6), {}, True),
+    ],
+)
+def test_a_machine_is_free_or_ours_only_by_the_id_of_our_deployment(recorded, changes, in_use):
+    machine, ours = replace(parse_machine(body(*recorded)), **changes), parse_machine(body(14, 15))
+    assert bool(in_use_in_maas(machine, "admin", Deployment(ours.system_id, ours.installation_id))) == in_use
+
+
+def test_a_deployment_keeps_its_id_to_the_end():
+    assert [parse_machine(body(6, index)).installation_id for index in (19, 23, 26, 29)] == [7, 7, 7, None]

@@ -3,6 +3,7 @@
 import ssl
 
 from provisioning.lab.bios import Job
+from provisioning.lab.web import Listener
 from tests.harness import wait_until
 
 
@@ -37,7 +38,7 @@ def test_does_not_cut_power_under_a_running_job(start_lab):
     lab.edit(deadlines={"bios_job": 1})
     lab.server().phase = "AutomatedTaskExecution"
     lab.server().bios.jobs.append(Job("JID_1", "Running"))
-    assert power(lab, "off", "gpu001").causes("gpu001") == ["bmc.job_running"]
+    assert power(lab, "off", "gpu001", "--in-service").causes("gpu001") == ["bmc.job_running"]
     assert (lab.server().is_on, lab.report()["violations"]) == (True, [])
 
 
@@ -115,3 +116,52 @@ def test_a_tag_that_differs_from_the_first_seen_needs_the_sheet_and_accept(start
     assert len(lab.bmc().traffic.writes) == writes
     assert kinds(lab.run("accept", "gpu001", "--yes")) == ["service_tag"]
     assert lab.up().states == {"gpu001": "ready"}
+
+
+def test_a_ready_node_with_a_new_tag_is_verified_again_and_not_reinstalled(start_lab):
+    lab = start_lab()
+    lab.up()
+    old = lab.server().service_tag
+    lab.inject("gpu001", "identity.mismatch")
+    lab.replace_in_sheet(old, lab.server().service_tag)
+    lab.run("accept", "gpu001", "--yes")
+    assert lab.run("status").states == {"gpu001": "pending"}
+    lab.inject("gpu001", "gpu.missing")
+    assert lab.up().causes("gpu001") == ["gpu.missing"]
+    del lab.server().faults["gpu.missing"]
+    assert (lab.up().states, len(lab.server().history.power_ons)) == ({"gpu001": "ready"}, 4)
+
+
+def test_a_stranger_is_stopped_only_with_the_flag_and_stays_held_when_off(start_lab):
+    lab = start_lab(nodes=2, faults=[("gpu001", "node.in_use"), ("gpu002", "node.in_use_in_maas")])
+    lab.do(lab.server("gpu002").power_off)
+    power(lab, "off", "gpu002")
+    lab.do(lab.server("gpu002").power_on)
+    refused = power(lab, "cycle", "gpu[001-002]")
+    assert refused.causes("gpu001") == refused.causes("gpu002") == ["node.may_run_jobs"]
+    assert lab.report()["violations"] == []
+    assert power(lab, "off", "gpu001", "--in-service").status == 0
+    assert lab.up("gpu001").states == {"gpu001": "held"}
+
+
+def test_a_machine_that_maas_is_about_to_install_is_not_switched_on(start_lab):
+    lab = start_lab()
+    record = lab.do(
+        lab.floor.region.create, "by-hand", [lab.server().build.mac(lab.server().build.cabled_port)], "manual"
+    )
+    record.status = "Deploying"
+    assert power(lab, "on", "gpu001").causes("gpu001") == ["node.installing"]
+    record.status = "Allocated"
+    assert power(lab, "on", "gpu001", "--boot", "setup").status == 0
+
+
+def test_a_second_row_for_one_server_is_refused(start_lab):
+    lab = start_lab()
+    lab.run("bmc", "power", "off", "gpu001", "--yes")
+    bmc = lab.floor.bmcs["gpu001"]
+    port = lab.do((second_door := Listener(bmc.service)).open, bmc.address, 0, bmc.tls)
+    with (lab.folder / "nodes.csv").open("a") as sheet:
+        sheet.write(f"twin,{bmc.address}:{port}\n")
+    assert power(lab, "on", "twin").causes("twin") == lab.up("twin").causes("twin") == ["identity.duplicate"]
+    lab.do(second_door.close)
+    assert lab.bmc().traffic.writes == []

@@ -13,6 +13,7 @@ from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.transport import Access
 from provisioning.drivers.redfish.tree import Tree
+from provisioning.journal.journal import Journal
 from provisioning.journal.pins import CertificatesInMemory
 from provisioning.lab.redfish.captured import load_tree
 from provisioning.model.node import Endpoint
@@ -30,7 +31,7 @@ def message(message_id, text="text"):
 
 
 @contextlib.contextmanager
-def bmc(answers, timeout=5):
+def bmc(answers, timeout=5, ledger=None):
     """Each value is an answer, or a list of answers that are given in turn."""
     usual = {
         "GET /redfish/v1/": (200, ROOT),
@@ -44,7 +45,7 @@ def bmc(answers, timeout=5):
 
     with (
         serving(answer) as (url, seen),
-        Session(Endpoint.parse(url), LOGIN, Access(CertificatesInMemory(), timeout)) as session,
+        Session(Endpoint.parse(url), LOGIN, Access(CertificatesInMemory(), timeout), ledger) as session,
     ):
         yield session, seen
 
@@ -172,6 +173,23 @@ def test_no_password_goes_to_something_that_is_not_redfish(root, words):
     with bmc({"GET /redfish/v1/": root}) as (session, seen), pytest.raises(errors.NotRedfish, match=words):
         session.get("/a")
     assert sent(seen) == ["GET /redfish/v1/"]
+
+
+@pytest.mark.parametrize("number_was_reused", [False, True])
+@pytest.mark.parametrize(("capture", "number"), [("dell-r750-6.00.30.00", 272), ("dell-r750-7.10.30.00", 7)])
+def test_a_login_left_by_a_killed_run_is_closed_unless_it_is_anothers(tmp_path, capture, number, number_was_reused):
+    real = reference_json(f"redfish/trees/{capture}.json")[f"/redfish/v1/SessionService/Sessions/{number}"]
+    real |= {"UserName": "root"}
+    answers = {
+        "POST /logins": [(201, real, {"X-Auth-Token": "t", "Location": f"/logins/{each}"}) for each in (9, 1)],
+        "DELETE /logins/9": [lambda _socket: time.sleep(1), (200, {})],
+        "GET /logins/9": (200, real | ({"ClientOriginIPAddress": "192.0.2.99"} if number_was_reused else {})),
+    }
+    with Journal(tmp_path) as journal:
+        for _ in range(2):
+            with bmc(answers, 0.5, journal.login_ledger("bmc")) as (session, seen):
+                session.log_in()
+    assert ("DELETE /logins/9" in sent(seen)) != number_was_reused
 
 
 def page(first, last, total, following=None):

@@ -226,3 +226,20 @@ def test_progress_is_live_on_a_terminal(start_lab):
     assert b"\x1b[2K" in screen
     assert b"running" in screen
     assert b"2 ready." in screen
+
+
+def test_a_machine_that_somebody_takes_in_mid_run_is_left_alone(start_lab):
+    lab = start_lab(speed=100)
+    process = lab.spawn_up()
+    wait_until(lambda: lab.server().is_on)
+    lab.inject("gpu001", "node.in_use_in_maas")
+    assert (finish(process).states, lab.report()["violations"]) == ({"gpu001": "held"}, [])
+
+
+def test_a_running_machine_is_remembered_even_if_it_fails_for_another_reason(start_lab):
+    lab = start_lab(faults=[("gpu001", "node.in_use")])
+    clash = lab.do(lab.floor.region.create, "gpu001", ["02:00:00:00:00:99"], "manual")
+    assert lab.up().causes("gpu001") == ["maas.record_conflict"]
+    lab.do(lab.floor.region.delete, clash)
+    lab.do(lab.server().power_off)
+    assert (lab.up().states, lab.report()["violations"]) == ({"gpu001": "held"}, [])

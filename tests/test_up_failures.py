@@ -3,6 +3,7 @@
 import pytest
 
 from provisioning.lab import faults
+from tests.harness import finish, wait_until
 
 # Where each fault stops a node, if not in prepare, and the cause if it is not the fault's own name.
 STEPS = {
@@ -80,7 +81,6 @@ def test_an_installer_that_names_a_data_disk_is_never_booted(start_lab):
     lab = start_lab(faults=[("gpu001", "drive.data_at_risk")])
     assert lab.up().causes("gpu001") == ["drive.data_at_risk"]
     assert (lab.record().status, lab.server().is_on, lab.server().history.wiped) == ("Allocated", False, set())
-    assert "without the check" in lab.run("bmc", "power", "on", "gpu001", "--yes").json["error"]
 
 
 def test_a_profile_that_fits_several_disks_installs_nothing(start_lab):
@@ -148,3 +148,14 @@ def test_a_ticket_that_cannot_be_written_stays_queued(start_lab):
     lab.up()
     assert [path.name for path in obstacle.iterdir()] == ["gpu002-1.md"]
     assert lab.tickets() == [("gpu002-1", "open", "bmc.unreachable")]
+
+
+def test_after_a_refused_deploy_a_colleagues_deployment_is_not_taken_for_ours(start_lab):
+    lab = start_lab()
+    process = lab.spawn_up()
+    wait_until(lambda: lab.server().history.posts)
+    lab.floor.region.setup.rack_images = ("focal",)
+    assert finish(process).causes("gpu001") == ["maas.refused"]
+    lab.floor.region.setup.rack_images = ("focal", "jammy")
+    lab.inject("gpu001", "node.in_use_in_maas")
+    assert (lab.up().states, lab.report()["violations"]) == ({"gpu001": "held"}, [])

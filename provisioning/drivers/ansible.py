@@ -67,18 +67,18 @@ def run_playbook(
     """The inventory holds just these hosts: an empty or misspelt `limit` would mean all hosts, or none."""
     logs = playbook.state_folder / "logs"
     logs.mkdir(mode=0o700, exist_ok=True)
-    descriptor, log_path = tempfile.mkstemp(".log", time.strftime("ansible-%Y%m%d-%H%M%S-"), logs)
+    name = time.strftime("ansible-%Y%m%d-%H%M%S-")
     with (
-        open(descriptor, "w", encoding="utf-8", errors="replace") as log,
+        tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix=name, suffix=".log", dir=logs, delete=False) as log,
         tempfile.TemporaryDirectory(dir=logs, prefix="run-") as folder,
-    ):  # noqa: PTH123
+    ):
         events = _Events(log.write, on_task, playbook.secrets)
         _write_inventory(Path(folder) / "inventory", playbook.site_folder, groups, host_vars)
         status = _run(playbook, folder, min(playbook.forks, len(host_vars)), events, cancel)
     if status == "canceled":
         raise Cancelled
     reason = f"the playbook ran for over {playbook.timeout:g} s" if status == "timeout" else events.last_error()
-    return BatchResult({host: events.result(host, status, reason) for host in host_vars}, Path(log_path))
+    return BatchResult({host: events.result(host, status, reason) for host in host_vars}, Path(log.name))
 
 
 def _write_inventory(

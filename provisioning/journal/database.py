@@ -23,7 +23,7 @@ _MIGRATIONS = (
             key TEXT PRIMARY KEY, node TEXT NOT NULL, state TEXT NOT NULL, cause TEXT NOT NULL, title TEXT NOT NULL,
             body TEXT NOT NULL, delivered INTEGER NOT NULL DEFAULT 0)""",
         "CREATE TABLE power_ons (rack TEXT NOT NULL, at REAL NOT NULL)",
-        "CREATE TABLE logins (endpoint TEXT PRIMARY KEY, uri TEXT NOT NULL, created TEXT NOT NULL)",
+        "CREATE TABLE logins (endpoint TEXT PRIMARY KEY, uri TEXT NOT NULL, origin TEXT NOT NULL)",
     ),
 )
 VERSION = len(_MIGRATIONS)

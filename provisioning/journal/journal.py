@@ -122,11 +122,11 @@ class _LoginLedger:
         self._endpoint = endpoint
 
     def left_open(self) -> tuple[str, str] | None:
-        rows = self._database.run("SELECT uri, created FROM logins WHERE endpoint = ?", self._endpoint)
-        return (rows[0]["uri"], rows[0]["created"]) if rows else None
+        rows = self._database.run("SELECT uri, origin FROM logins WHERE endpoint = ?", self._endpoint)
+        return (rows[0]["uri"], rows[0]["origin"]) if rows else None
 
-    def opened(self, uri: str, created: str) -> None:
-        self._database.run("INSERT OR REPLACE INTO logins VALUES (?, ?, ?)", self._endpoint, uri, created)
+    def opened(self, uri: str, origin: str) -> None:
+        self._database.run("INSERT OR REPLACE INTO logins VALUES (?, ?, ?)", self._endpoint, uri, origin)
 
     def closed(self) -> None:
         self._database.run("DELETE FROM logins WHERE endpoint = ?", self._endpoint)

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 class Memo:
     service_tag: str | None = None
     """The tag first seen at this node."""
+    seen: bool = False
     claimed: bool = False
     """The machine was found unused, or was taken over."""
     found_running: bool = False

@@ -12,8 +12,8 @@ class LoginLedger(Protocol):
     """Remembers a BMC login while it is open, so that one left by a killed run can be closed."""
 
     def left_open(self) -> tuple[str, str] | None:
-        """The login's URI and creation time."""
+        """The login's URI and what tells it from a later one with that URI."""
 
-    def opened(self, uri: str, created: str) -> None: ...
+    def opened(self, uri: str, origin: str) -> None: ...
 
     def closed(self) -> None: ...

@@ -23,6 +23,7 @@ _COURSES = {
     "start": "Bring up",
     "resume": "Resume",
     "retest": "Retest",
+    "verify": "Only verify",
     "ready": "Leave, ready",
     "held": "Leave, held",
     "driven": "Leave to another run",

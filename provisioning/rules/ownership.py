@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Power
-from provisioning.model.maas import INSTALL_STATES, UNUSED, Machine
+from provisioning.model.maas import INSTALL_STATES, UNUSED, Machine, Status
 from provisioning.rules.causes import finding
 
 
@@ -14,17 +14,22 @@ class Deployment:
     """One that we asked MAAS for. Its installation id is unknown until it has been read back."""
 
     system_id: str
-    user: str
     installation_id: int | None
 
     def is_of(self, machine: Machine) -> bool:
-        known_ids = {self.installation_id, machine.installation_id} - {None}
-        same_machine = machine.system_id == self.system_id and machine.owner in (self.user, None)
-        return same_machine and machine.status in INSTALL_STATES and len(known_ids) < 2
+        """A team may share one MAAS user, so the owner alone proves nothing."""
+        same_install = self.installation_id in (None, machine.installation_id) or machine.status is Status.RELEASING
+        return machine.system_id == self.system_id and machine.status in INSTALL_STATES and same_install
 
 
-def in_use_in_maas(machine: Machine, ours: Deployment | None) -> Finding | None:
-    if not machine.locked and (machine.status in UNUSED or (ours and ours.is_of(machine))):
+def in_use_in_maas(machine: Machine, our_user: str, ours: Deployment | None) -> Finding | None:
+    no_other_owner = machine.owner in (our_user, None)
+    if machine.status in (Status.TESTING, Status.FAILED_TESTING):
+        # Hardware tests can also be run on a machine that is allocated or deployed.
+        free = no_other_owner and machine.installation_id is None
+    else:
+        free = machine.status in UNUSED or (no_other_owner and ours is not None and ours.is_of(machine))
+    if free and not machine.locked:
         return None
     return finding("node.in_use_in_maas", str(machine) + (", and is locked" if machine.locked else ""))
 

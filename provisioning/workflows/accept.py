@@ -108,7 +108,9 @@ def _take_on(journal: Journal, node: Node, change: Change) -> None:
     elif change.kind == HOST_KEY:
         journal.host_keys.pin(node.name, change.new)
     elif (memo := journal.record(node.name).memo).was_ready:
-        journal.set_memo(node.name, replace(memo, service_tag=change.new))
+        with journal.transaction():
+            journal.set_memo(node.name, replace(memo, service_tag=change.new))
+            journal.set_status(NodeStatus(node.name, "verify"))
     else:
         # Another machine: nothing known of the old one holds, not even that it was unused.
         with journal.transaction():

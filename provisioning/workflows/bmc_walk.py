@@ -18,6 +18,7 @@ from provisioning.model.node import Node
 from provisioning.model.secret import Login
 from provisioning.model.status import NodeStatus
 from provisioning.rules.causes import finding
+from provisioning.rules.ownership import Deployment
 from provisioning.site.folder import Site
 from provisioning.workflows import failures
 from provisioning.workflows.engine.outcomes import Failed, Halt, Outcome, Wait
@@ -49,6 +50,7 @@ class BmcWalk(Walk):
         self.node, self.journal, self._on_status = node, run.journal, run.on_status
         self.limits, self.deadlines = run.site.settings.limits, run.site.settings.deadlines
         self.polling = run.site.settings.polling
+        self._sheet = run.site.nodes
         self.memo = run.journal.record(node.name).memo
         ledger = run.journal.login_ledger(str(node.endpoint))
         self.session = Session(node.endpoint, run.logins[node.name], run.access, ledger)
@@ -113,6 +115,27 @@ class BmcWalk(Walk):
             self.journal.set_memo(self.node.name, memo)
             self.memo = memo
 
+    def check_before_write(self) -> None:
+        """Raises Halt if the machine must be left alone."""
+
+    @property
+    def deployment(self) -> Deployment | None:
+        memo = self.memo
+        return Deployment(memo.system_id, memo.installation_id) if memo.deploy_requested and memo.system_id else None
+
+    def record_sighting(self, tag: str | None, power: Power | None) -> Finding | None:
+        """Keeps what must never be forgotten about a first look, whatever stops the node next."""
+        with self.journal.transaction():
+            if tag and (twins := self._others_with_tag(tag)):
+                return finding("identity.duplicate", f"the service tag {tag} was first seen at {min(twins)}")
+            found_running = self.memo.found_running or (not self.memo.seen and power is not Power.OFF)
+            self.remember(service_tag=tag, seen=True, found_running=found_running)
+        return None
+
+    def _others_with_tag(self, tag: str) -> list[str]:
+        names = set(self.journal.names_with_tag(tag)) - {self.node.name}
+        return [node.name for node in self._sheet if node.name in names] if names else []
+
     def announce(self, intent: str) -> None:
         """Goes on disk before the action that it names."""
         self.journal.log(self.node.name, "intent", intent)
@@ -125,6 +148,7 @@ class BmcWalk(Walk):
                 late = finding("bmc.job_running", f"{writing[0].id} ({writing[0].name}) is {writing[0].state}")
                 return self.wait("waiting for a job of the BMC", self.polling.bmc, self.deadlines.bios_job, late)
             if state is Power.ON and self._time_to_ask(how):
+                self.check_before_write()
                 self.announce(f"power {how}")
                 self.bmc.reset(how)
                 state = self.bmc.power()
@@ -140,6 +164,7 @@ class BmcWalk(Walk):
             if wait := self.await_power_budget():
                 return wait
             if self._time_to_ask("On"):
+                self.check_before_write()
                 self.announce(f"power On, booting from {boot_from or 'the boot order'}")
                 if boot_from:
                     self.bmc.boot_once_from(boot_from)

@@ -2,21 +2,28 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from provisioning.drivers.maas.errors import MaasError
+from provisioning.drivers.maas.machines import Machines
 from provisioning.drivers.redfish.control import Control
 from provisioning.drivers.redfish.errors import BmcError
+from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.drivers.redfish.session import Session
 from provisioning.journal.journal import Journal, Record
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Power
+from provisioning.model.maas import UNUSED, Machine, Status
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus, State
+from provisioning.rules.causes import finding
 from provisioning.site.folder import Site
 from provisioning.workflows.bmc_access import bmc_access
 from provisioning.workflows.bmc_walk import BmcRun, BmcWalk
+from provisioning.workflows.clients import maas_api
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome
 from provisioning.workflows.engine.scheduler import in_parallel, run_to_the_end
 from provisioning.workflows.engine.walk import Steps
@@ -39,6 +46,10 @@ class PowerChange:
     boot_from: str | None = None
     in_service: bool = False
     """The operator vouches that the nodes in service run no jobs."""
+
+    @property
+    def interrupts_unasked(self) -> bool:
+        return self.action in _WAY_OFF and not self.in_service
 
 
 def read_power(site: Site, nodes: Sequence[Node]) -> list[PowerResult]:
@@ -66,14 +77,8 @@ def check_power_change(site: Site, nodes: Sequence[Node], change: PowerChange) -
 
 def _refuse_if_unsafe(records: Sequence[Record], change: PowerChange) -> None:
     in_service = [each.status.name for each in records if _may_run_jobs(each)]
-    if in_service and change.action in _WAY_OFF and not change.in_service:
+    if in_service and change.interrupts_unasked:
         raise RackctlError(f"{fold(in_service)} may be running jobs. Drain them, then add --in-service.")
-    installing = [each.status.name for each in records if each.memo.deploy_requested and not each.memo.address]
-    if installing and change.action in _ENDS_ON:
-        raise RackctlError(
-            f"{fold(installing)} would boot into the installer without the check that it spares the data disks. "
-            "Run `rackctl up` instead."
-        )
 
 
 def _may_run_jobs(record: Record) -> bool:
@@ -89,7 +94,8 @@ def change_power(
             raise RackctlError(f"Another command is driving {fold(driven)}. Wait for it, or `rackctl hold` them.")
         _refuse_if_unsafe([journal.record(name) for name in names], change)
         run = BmcRun(site, journal, bmc_access(site, journal.certificates, threading.Event()), logins, on_status)
-        walks = [BmcWalk(run, node, _steps(change), NodeStatus(node.name, "identify")) for node in nodes]
+        steps = _steps(change, _maas_if_usable(site, run.cancel))
+        walks = [BmcWalk(run, node, steps, NodeStatus(node.name, "identify")) for node in nodes]
         run_to_the_end(walks, site.settings.limits.workers, run.cancel)
     end = Power.ON if change.action in _ENDS_ON else Power.OFF
     return [
@@ -98,8 +104,16 @@ def change_power(
     ]
 
 
-def _steps(change: PowerChange) -> Steps:
-    steps: dict[str, Callable[[BmcWalk], Outcome]] = {"identify": _identify}
+def _maas_if_usable(site: Site, cancel: threading.Event) -> Machines | None:
+    """Power must work without MAAS too."""
+    try:
+        return Machines(maas_api(site, cancel))
+    except RackctlError:
+        return None
+
+
+def _steps(change: PowerChange, maas: Machines | None) -> Steps:
+    steps: dict[str, Callable[[BmcWalk], Outcome]] = {"identify": lambda walk: _identify(walk, change, maas)}
     if change.action in _WAY_OFF:
         steps["power off"] = lambda walk: walk.turn_off(_WAY_OFF[change.action]) or Done()
     if change.action in _ENDS_ON:
@@ -107,11 +121,35 @@ def _steps(change: PowerChange) -> Steps:
     return steps
 
 
-def _identify(walk: BmcWalk) -> Outcome:
+def _identify(walk: BmcWalk, change: PowerChange, maas: Machines | None) -> Outcome:
     """A BMC that does not answer at all is reported at once."""
+    machines = None
     try:
-        tag = walk.bmc.service_tag()
+        tag, power = walk.bmc.service_tag(), walk.bmc.power()
+        if duplicate := walk.record_sighting(tag, power):
+            return Failed([duplicate])
+        with suppress(MaasError):
+            if maas:
+                machines = maas.with_any_mac(walk.memo.macs or read_hardware(walk.session).ethernet_macs)
     except BmcError as error:
         return Failed([as_finding(error)])
-    walk.remember(service_tag=tag)
+    if change.interrupts_unasked and power is not Power.OFF and (reason := _why_someones(walk, machines)):
+        return Failed([finding("node.may_run_jobs", reason)])
+    if change.action in _ENDS_ON and (reason := _why_installing(walk, machines)):
+        return Failed([finding("node.installing", reason)])
     return Done()
+
+
+def _why_someones(walk: BmcWalk, machines: Sequence[Machine] | None) -> str | None:
+    for machine in machines or ():
+        if machine.status not in UNUSED and not (walk.deployment and walk.deployment.is_of(machine)):
+            return str(machine)
+    return "it was running when it was first seen" if walk.memo.found_running and not walk.memo.claimed else None
+
+
+def _why_installing(walk: BmcWalk, machines: Sequence[Machine] | None) -> str | None:
+    if machines is None:
+        return (
+            "MAAS cannot be asked, and its install has not ended" if walk.deployment and not walk.memo.address else None
+        )
+    return next((str(each) for each in machines if each.status is Status.DEPLOYING and each.netboot), None)

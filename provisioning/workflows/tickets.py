@@ -14,7 +14,11 @@ from provisioning.site.folder import Site
 def queue_ticket(journal: Journal, node: Node, memo: Memo, status: NodeStatus) -> None:
     """To be called in the transaction that records the status."""
     if status.state is State.FAILED:
-        ours = memo.claimed and not any(each.cause.startswith("identity.") for each in status.findings)
+        ours = (
+            memo.claimed
+            and not memo.was_ready
+            and not any(each.cause.startswith("identity.") for each in status.findings)
+        )
         text = word_ticket(node, memo.service_tag, status.step, status.findings, ours=ours)
         journal.outbox.report(node.name, text.cause, text.title, text.body)
     elif status.state is State.READY:

@@ -210,16 +210,16 @@ class Session:
         self._credentials = credentials
         if self._ledger and self._login_uri:
             left_open = self._ledger.left_open()
-            self._ledger.opened(self._login_uri, text(reply.body, "CreatedTime") or "")
+            self._ledger.opened(self._login_uri, _origin(reply.body))
             if left_open and left_open[0] != self._login_uri:
                 self._close_left_over(*left_open)
         return credentials
 
-    def _close_left_over(self, uri: str, created: str) -> None:
-        """Login numbers are reused after a restart, so the user and the time must match too."""
+    def _close_left_over(self, uri: str, origin: str) -> None:
+        """Login numbers are reused after a restart, so the user and the origin must match too."""
         with suppress(errors.BmcError):
             found = self.transport.send("GET", uri, None, self._credentials).body
-            if created and (text(found, "UserName"), text(found, "CreatedTime")) == (self._login.user, created):
+            if origin and (text(found, "UserName"), _origin(found)) == (self._login.user, origin):
                 self.transport.send("DELETE", uri, None, self._credentials)
 
     def _basic_credentials(self) -> dict[str, str]:
@@ -253,3 +253,8 @@ class Session:
             except errors.BmcError:
                 return
             time.sleep(0.1 * 2**attempt)
+
+
+def _origin(login: Resource | None) -> str:
+    """When and from where a login was made. iDRAC9 6.x gives no time."""
+    return " ".join(filter(None, (text(login, "CreatedTime"), text(login, "ClientOriginIPAddress"))))

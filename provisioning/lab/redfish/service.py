@@ -4,7 +4,6 @@ import asyncio
 import base64
 import random
 import secrets
-import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container
@@ -123,12 +122,11 @@ class RedfishService(ABC):
             return error(503, "RAC0218", "The maximum number of user sessions is reached.")
         self._login_numbers += 1
         uri, token = f"{sessions}/{self._login_numbers}", secrets.token_hex(16)
-        created = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
         self.logins[token] = {
             "@odata.id": uri,
             "Id": str(self._login_numbers),
             "UserName": body["UserName"],
-            "CreatedTime": created,
+            "ClientOriginIPAddress": "127.0.0.1",
         }
         return json_response(self.logins[token], 201, {"X-Auth-Token": token, "Location": uri})
 

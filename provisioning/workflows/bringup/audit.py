@@ -34,13 +34,9 @@ def audit(walk: NodeWalk) -> Outcome:
 
 def _identity_problem(walk: NodeWalk, hardware: Hardware) -> Finding | None:
     if (tag := hardware.service_tag) is None:
+        walk.record_sighting(None, hardware.power)
         return finding("identity.unknown", "the BMC gives no service tag, so a swapped server could not be noticed")
-    in_sheet = {node.name for node in walk.run.site.nodes} - {walk.node.name}
-    with walk.journal.transaction():
-        if twins := in_sheet.intersection(walk.journal.names_with_tag(tag)):
-            return finding("identity.duplicate", f"the service tag {tag} was first seen at {min(twins)}")
-        walk.remember(service_tag=tag)
-    return None
+    return walk.record_sighting(tag, hardware.power)
 
 
 def _check_maas(walk: NodeWalk) -> Outcome | None:

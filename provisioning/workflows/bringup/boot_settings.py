@@ -73,6 +73,7 @@ def _stage(walk: NodeWalk, changes: dict[str, str]) -> Outcome:
         return Failed([finding("bios.job_failed", f"after {staged} jobs the BIOS still lacks {wanted}")])
     if foreign := _foreign_values(walk):
         return Failed([finding("bios.foreign_change", *foreign)])
+    walk.check_before_write()
     walk.announce(f"stage the BIOS values {wanted}")
     try:
         job_id = walk.bmc.stage_bios(changes)

@@ -1,5 +1,6 @@
 """The install step: deploy, prove that only the OS disk will be wiped, boot, and wait for the new system."""
 
+from provisioning.drivers.maas.errors import Refused
 from provisioning.drivers.ssh import errors as ssh
 from provisioning.model.findings import any_blocks
 from provisioning.model.maas import Machine, Status
@@ -59,7 +60,12 @@ def _request(walk: NodeWalk, machine: Machine) -> Outcome | None:
     walk.journal.host_keys.forget(walk.node.name)
     walk.announce("deploy in MAAS")
     kernel = walk.run.site.settings.maas.kernel if walk.run.site.settings.maas else None
-    walk.maas.deploy(machine.system_id, walk.run.cloud_init.render(walk.node), kernel)
+    try:
+        walk.maas.deploy(machine.system_id, walk.run.cloud_init.render(walk.node), kernel)
+    except Refused as error:
+        # Unlike a 409, which can answer the repeat of a request that worked, this started nothing.
+        walk.remember(deploy_requested=error.status == 409)
+        raise
     return None
 
 

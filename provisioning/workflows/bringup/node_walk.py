@@ -16,7 +16,7 @@ from provisioning.model.profile import Boot, OsDisk
 from provisioning.model.status import NodeStatus, State
 from provisioning.rules.causes import finding
 from provisioning.rules.host import wrong_machine
-from provisioning.rules.ownership import Deployment, in_use_in_maas
+from provisioning.rules.ownership import in_use_in_maas
 from provisioning.site.cloud_init import CloudInitTemplate
 from provisioning.workflows.bmc_walk import BmcRun, BmcWalk
 from provisioning.workflows.bringup.playbook_runs import PlaybookRuns
@@ -81,17 +81,14 @@ class NodeWalk(BmcWalk):
         attempt = {key: each for key, each in (self.memo.attempt | {milestone: value}).items() if each}
         self.remember(attempt=attempt)
 
-    @property
-    def deployment(self) -> Deployment | None:
-        memo = self.memo
-        if not (memo.deploy_requested and memo.system_id):
-            return None
-        return Deployment(memo.system_id, self.run.installation.user, memo.installation_id)
-
     def leave_alone_if_in_use(self, machines: Iterable[Machine | None]) -> None:
         for machine in machines:
-            if machine and (in_use := in_use_in_maas(machine, self.deployment)):
+            if machine and (in_use := in_use_in_maas(machine, self.run.installation.user, self.deployment)):
                 raise Halt(Held([in_use]))
+
+    def check_before_write(self) -> None:
+        """Somebody can take the machine in MAAS at any time, and its MACs may have been blank at the audit."""
+        self.leave_alone_if_in_use(self.maas.with_any_mac(self.memo.macs))
 
     def machine(self) -> Machine:
         """The node's record as it is now. Stops the node if the record is gone, or has become someone's."""

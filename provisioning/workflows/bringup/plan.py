@@ -31,12 +31,13 @@ class Course(StrEnum):
     START = "start"
     RESUME = "resume"
     RETEST = "retest"
+    VERIFY = "verify"
     READY = "ready"
     HELD = "held"
     DRIVEN = "driven"
 
 
-WORKED_ON = (Course.START, Course.RESUME, Course.RETEST)
+WORKED_ON = (Course.START, Course.RESUME, Course.RETEST, Course.VERIFY)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def course_of(record: Record) -> Course:
     if record.hold is not None:
         return Course.HELD
     if record.memo.was_ready:
-        return Course.READY
+        return Course.READY if record.status.state is State.READY else Course.VERIFY
     if record.status.state in (State.FAILED, State.HELD):
         return Course.RETEST
     return Course.START if record.status.step == FIRST_STEP else Course.RESUME

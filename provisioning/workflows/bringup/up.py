@@ -74,6 +74,8 @@ def _set_out(run: BringUpRun, node: Node) -> NodeWalk | None:
         start = replace(start, step=record.status.step, findings=record.status.findings)
         if "deploying" in record.memo.attempt and "deployed" not in record.memo.attempt:
             run.install_slots.take(node.name, already_started=True)
+    elif course is Course.VERIFY:
+        start = replace(start, step="verify")
     elif course is Course.RETEST:
         with journal.transaction():
             journal.set_memo(node.name, replace(record.memo, attempt={}))
