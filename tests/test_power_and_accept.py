@@ -159,7 +159,8 @@ def test_a_second_row_for_one_server_is_refused(start_lab):
     lab = start_lab()
     lab.run("bmc", "power", "off", "gpu001", "--yes")
     bmc = lab.floor.bmcs["gpu001"]
-    port = lab.do((second_door := Listener(bmc.service)).open, bmc.address, 0, bmc.tls)
+    second_door = lab.do(Listener, bmc.service)
+    port = lab.do(second_door.open, bmc.address, 0, bmc.tls)
     with (lab.folder / "nodes.csv").open("a") as sheet:
         sheet.write(f"twin,{bmc.address}:{port}\n")
     assert power(lab, "on", "twin").causes("twin") == lab.up("twin").causes("twin") == ["identity.duplicate"]

@@ -105,6 +105,13 @@ def test_the_installer_must_name_the_os_disk_alone(named, safe):
     assert (judge_installer([InstallerDisk(*each, None) for each in named], "os", "/dev/os") is None) == safe
 
 
+@pytest.mark.parametrize(("ports", "in_bios", "part"), [("ab", "other", None), ("ab", "b", "b"), ("a", "other", "a")])
+def test_a_port_without_link_is_named_only_if_it_is_known_to_be_the_one(ports, in_bios, part):
+    nics = tuple(Nic(name, NicKind.ETHERNET, None, DOWN) for name in ports)
+    hardware = Hardware(nics=nics, bios={"PxeDev1Interface": in_bios})
+    assert choose_boot_port(Node("n", "b"), hardware, Boot(ports=("*",))).findings[0].part == part
+
+
 def with_gpus(count, **more):
     gpus = tuple(Gpu(f"GPU{slot}", "H100") for slot in range(count))
     return Hardware(**{"model": "XE9680", "power": Power.ON, "gpus": gpus} | more)

@@ -26,7 +26,7 @@ PHYSICAL = {
     "memory.failed": Kind("a DIMM has uncorrectable errors", xe9680.DIMMS, inside=True),
     "psu.failed": Kind("a power supply is dead", xe9680.PSUS),
     "psu.input_lost": Kind("a power cord is out", xe9680.PSUS),
-    "link.down": Kind("the Ethernet cable is out", CABLED_PORT),
+    "link.down": Kind("the Ethernet cable is out"),
     "link.miswired": Kind("the Ethernet cable is in another switch port", CABLED_PORT),
     "cable.missing": Kind("a backplane cable is out", inside=True),
     "thermal.overheating": Kind("the inlet air is too hot"),

@@ -46,7 +46,10 @@ def choose_boot_port(node: Node, hardware: Hardware, rule: Boot) -> Choice:
     if unknown:
         return Choice(None, (finding("link.unknown", f"the BMC cannot tell which port has link: {states}"),))
     evidence = f"no allowed boot port has link: {states}"
-    return Choice(None, (finding("link.down", evidence, *_plan(node), part=allowed[0].id),))
+    # Among equally good ports, the one that the BIOS boots has had the cable. Otherwise naming one would be a guess.
+    preferred = [nic.id for nic in allowed if rank[nic] == rank[allowed[0]]]
+    part = preferred[0] if len(preferred) == 1 or preferred[0] == in_bios else None
+    return Choice(None, (finding("link.down", evidence, *_plan(node), part=part),))
 
 
 def _checked(node: Node, port: Nic, *notes: Finding) -> Choice:
