@@ -46,7 +46,7 @@ def configure(site):
     playbook = Playbook(bundled.SITE_PLAYBOOK, program, bundled.ROLES, site.folder, site.state_folder, 1, 600)
     inventory = read_inventory(site, site.nodes)
     batch = run_playbook(playbook, inventory.groups, inventory.host_vars, lambda *_: None, threading.Event())
-    return batch.hosts["gpu001"]
+    return batch["gpu001"]
 
 
 def probe(site):

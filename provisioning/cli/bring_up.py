@@ -1,5 +1,7 @@
 """Commands that bring a rack up."""
 
+from dataclasses import replace
+
 import click
 
 from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked, tell
@@ -60,6 +62,49 @@ def hold(call: Invocation, reason: str, release: bool) -> int:
         found = read_statuses(site, chosen)
         call.show(documents.statuses(found), summaries.statuses(found))
     return ALL_WELL
+
+
+@click.command()
+@invoked(chooses=True, asks=True)
+def adopt(call: Invocation) -> int:
+    """Take in nodes that are already running, without changing them.
+
+    From then on, `up` never reinstalls them.
+    """
+    from provisioning.report.progress import node_progress
+    from provisioning.workflows.hosts import adopt as workflow
+
+    site = call.site()
+    chosen = call.chosen(site, must_be_named=True)
+    courses = workflow.plan_adopt(site, chosen)
+    if not call.goes_ahead(summaries.courses(courses), {"plan": courses}):
+        return ALL_WELL
+    with node_progress() as on_status:
+        found = workflow.adopt(site, chosen, on_status)
+    call.show(documents.statuses(found), summaries.statuses(found))
+    return exit_status(each.findings for each in found)
+
+
+@click.command()
+@click.option("--tags", "-t", multiple=True, metavar="TAG,...", help="Run only the tasks with these tags.")
+@click.option("--check", is_flag=True, help="Change nothing, and say which tasks would.")
+@invoked(chooses=True, asks=True)
+def configure(call: Invocation, tags: tuple[str, ...], check: bool) -> int:
+    """Run the playbooks again on ready nodes, and verify them."""
+    from provisioning.report.progress import node_progress
+    from provisioning.workflows.hosts import configure as workflow
+
+    site, listed = call.site(), [tag.strip() for each in tags for tag in each.split(",")]
+    plan = workflow.plan_configure(site, call.chosen(site), listed, check=check)
+    lines = [*summaries.courses(plan.courses), *([f"Only the tags: {', '.join(listed)}"] if listed else [])]
+    if not replace(call, yes=call.yes or check).goes_ahead(lines, {"plan": plan.courses}):
+        return ALL_WELL
+    with node_progress() as on_status:
+        results = workflow.configure(plan, on_status)
+    call.show(documents.configured(results), summaries.configured(results, check=check))
+    if site.settings.ansible.notice:
+        tell(site.settings.ansible.notice)
+    return exit_status(each.status.findings for each in results)
 
 
 @click.group()

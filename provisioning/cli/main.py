@@ -22,7 +22,7 @@ from provisioning.model.errors import RackctlError
 _SECTIONS: dict[str, tuple[click.Command, ...]] = {
     "Start": (start.init, start.demo, lab.lab),
     "Know the fleet (reads only)": (fleet.nodes, fleet.audit, fleet.status, fleet.inventory),
-    "Bring up a rack": (bring_up.up, bring_up.hold, bring_up.bmc),
+    "Bring up a rack": (bring_up.up, bring_up.hold, bring_up.adopt, bring_up.configure, bring_up.bmc),
     "Repair": (repair.tickets, repair.accept),
 }
 

@@ -4,21 +4,23 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from provisioning.model.errors import Cancelled
+from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.secret import Secret, redact
 
 # ansible-runner writes its whole environment to disk, so only variables that hold no secret are passed on.
 _PASSED_ON = re.compile(r"PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TMPDIR|TZ|SSH_AUTH_SOCK|SSL_CERT_\w+|(ANSIBLE|AWX)_\w+")
 _HOLDS_A_SECRET = re.compile(r"(PASS|PASSWORD|TOKEN|SECRET)$")
+_ROLL_CALL = "Reach the end of the playbook"
 _SHARED_WITH_THE_SITE = ("group_vars", "host_vars")
 
 
@@ -32,6 +34,10 @@ class Playbook:
     forks: int
     timeout: float
     secrets: Sequence[Secret] = ()
+    tags: Sequence[str] = ()
+    check: bool = False
+    for_every_host: bool = True
+    """If so, a host on which no task ran has failed."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +46,9 @@ class HostResult:
     task: str | None = None
     message: str = ""
     unreachable: bool = False
-
-
-@dataclass(frozen=True)
-class BatchResult:
-    hosts: Mapping[str, HostResult]
-    log: Path
+    changed: tuple[str, ...] = ()
+    """The tasks that changed something, or would have."""
+    log: str = ""
 
 
 def as_text(value: Any) -> Any:
@@ -63,7 +66,7 @@ def run_playbook(
     host_vars: Mapping[str, Mapping[str, Any]],
     on_task: Callable[[str, str], None],
     cancel: threading.Event,
-) -> BatchResult:
+) -> dict[str, HostResult]:
     """The inventory holds just these hosts: an empty or misspelt `limit` would mean all hosts, or none."""
     logs = playbook.state_folder / "logs"
     logs.mkdir(mode=0o700, exist_ok=True)
@@ -77,8 +80,24 @@ def run_playbook(
         status = _run(playbook, folder, min(playbook.forks, len(host_vars)), events, cancel)
     if status == "canceled":
         raise Cancelled
-    reason = f"the playbook ran for over {playbook.timeout:g} s" if status == "timeout" else events.last_error()
-    return BatchResult({host: events.result(host, status, reason) for host in host_vars}, Path(log.name))
+    shown_log = os.path.relpath(log.name, playbook.site_folder)
+    return {host: replace(events.result(host, status, playbook), log=shown_log) for host in host_vars}
+
+
+def offered_tags(playbook: Playbook) -> set[str]:
+    listed = subprocess.run(
+        [playbook.program, "--list-tags", "--inventory=,", playbook.path],
+        cwd=playbook.site_folder,
+        env=_environment(os.environ, playbook),
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=playbook.timeout,
+        check=False,
+    )
+    if listed.returncode:
+        raise RackctlError(f"Ansible cannot read {playbook.path}: {_shortened(listed.stderr)}")
+    return {tag for tags in re.findall(r"TAGS: \[(.+)\]", listed.stdout) for tag in tags.split(", ")}
 
 
 def _write_inventory(
@@ -92,13 +111,21 @@ def _write_inventory(
             (folder / name).symlink_to(site / name)
 
 
+def _with_roll_call(playbook: Path, folder: Path) -> Path:
+    """Under any_errors_fatal, Ansible drops the other hosts in silence. Only one that reaches the end has passed."""
+    task = {"name": _ROLL_CALL, "ansible.builtin.debug": {"msg": "done"}, "tags": ["always"]}
+    last_play = {"name": "Roll call", "hosts": "all", "gather_facts": False, "tasks": [task]}
+    (wrapper := folder / "playbook.yml").write_text(json.dumps([{"import_playbook": str(playbook)}, last_play]))
+    return wrapper
+
+
 def _run(playbook: Playbook, folder: str, forks: int, events: "_Events", cancel: threading.Event) -> str:
     from ansible_runner import Runner, RunnerConfig  # Slow to import, and most commands never need it.
 
     config = RunnerConfig(
         private_data_dir=folder,
         project_dir=str(playbook.site_folder),
-        playbook=str(playbook.path),
+        playbook=str(_with_roll_call(playbook.path, Path(folder))),
         inventory=f"{folder}/inventory/hosts.json",
         forks=forks,
         timeout=max(1, round(playbook.timeout)),
@@ -107,6 +134,7 @@ def _run(playbook: Playbook, folder: str, forks: int, events: "_Events", cancel:
     )
     config.prepare()
     config.command[0] = playbook.program
+    config.command += [*(f"--tags={tag}" for tag in playbook.tags), *(["--check"] if playbook.check else [])]
     config.env = _environment(config.env, playbook)
     if shutil.which(playbook.program) is None:
         events.errors.append(f"{playbook.program} is not installed")
@@ -137,6 +165,8 @@ class _Events:
         self._write, self._on_task, self._secrets = write, on_task, secrets
         self._failures: dict[str, HostResult] = {}
         self._stats: dict[str, Any] = {}
+        self._changed: dict[str, list[str]] = {}
+        self._at_the_end: set[str] = set()
         self.errors: list[str] = []
 
     def handle(self, event: dict[str, Any]) -> bool:
@@ -150,21 +180,36 @@ class _Events:
         elif kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
             message = _shortened(redact(_message(data.get("res") or {}), self._secrets))
             self._failures[data["host"]] = HostResult(False, data.get("task"), message, kind == "runner_on_unreachable")
+        elif kind == "runner_on_ok" and (data.get("res") or {}).get("changed"):
+            self._changed.setdefault(data["host"], []).append(data.get("task") or "")
+        elif kind == "runner_on_ok" and data.get("task") == _ROLL_CALL:
+            self._at_the_end.add(data["host"])
         elif kind == "playbook_on_stats":
             self._stats = data
         # Events hold the arguments of tasks, so none is kept on disk.
         return False
 
-    def last_error(self) -> str:
-        return " ".join(self.errors[:4])[:1000] or "the playbook ran no task on this node"
+    def result(self, host: str, status: str, playbook: Playbook) -> HostResult:
+        return replace(self._verdict(host, status, playbook), changed=tuple(self._changed.get(host, ())))
 
-    def result(self, host: str, status: str, reason: str) -> HostResult:
-        def counted(*keys: str) -> bool:
-            return any((self._stats.get(key) or {}).get(host) for key in keys)
+    def _verdict(self, host: str, status: str, playbook: Playbook) -> HostResult:
+        def count(key: str) -> int:
+            return int((self._stats.get(key) or {}).get(host, 0))
 
-        if counted("ok") and not counted("failures", "dark") and status != "timeout":
-            return HostResult(True)
-        return self._failures.get(host) or HostResult(False, message=reason)
+        if host in self._at_the_end:
+            only_the_roll_call = playbook.for_every_host and count("ok") == 1
+            return (
+                HostResult(False, message="the playbook ran no task on this node")
+                if only_the_roll_call
+                else HostResult(True)
+            )
+        if host in self._failures and (count("failures") or count("dark") or not self._stats):
+            return self._failures[host]
+        if status == "timeout":
+            return HostResult(False, message=f"the playbook ran for over {playbook.timeout:g} s")
+        if self._stats:
+            return HostResult(False, message="the play was stopped because another node failed")
+        return HostResult(False, message=_shortened(" ".join(self.errors[:4])) or "Ansible ended early")
 
 
 def _shortened(message: str) -> str:

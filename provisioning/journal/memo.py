@@ -14,6 +14,8 @@ class Memo:
     found_running: bool = False
     """It was on at first sight, so it stays held even if it is off later."""
     was_ready: bool = False
+    awaits_roles: bool = False
+    """It was adopted, and the whole playbook has not run on it yet."""
     macs: list[str] = field(default_factory=list)
     boot_port: str | None = None
     boot_mac: str | None = None

@@ -89,6 +89,11 @@ class Machine:
     def interface(self, mac: str | None) -> Interface | None:
         return next((each for each in self.interfaces if mac and each.mac == mac), None)
 
+    def address(self, preferred_mac: str | None) -> str | None:
+        """Not from `ip_addresses`, which can show the lease that it had while commissioning."""
+        ports = sorted(self.interfaces, key=lambda each: each.mac != preferred_mac)
+        return next((each.ip for port in ports for each in port.addresses if each.ip), None)
+
     def __str__(self) -> str:
         owner = f", owned by {self.owner}" if self.owner else ""
         return f"{self.hostname} ({self.system_id}) is {self.status_name} in MAAS{owner}"

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from provisioning.model.status import NodeStatus, Ticket
     from provisioning.workflows.accept import Review
     from provisioning.workflows.audit import NodeAudit
+    from provisioning.workflows.hosts.configure import Configured
     from provisioning.workflows.power import PowerResult
 
 Document = dict[str, Any]
@@ -52,6 +53,11 @@ def statuses(found: Iterable[NodeStatus]) -> Document:
     return {
         "nodes": [{key: getattr(each, key) for key in keys} | {"findings": _findings(each.findings)} for each in found]
     }
+
+
+def configured(results: Sequence[Configured]) -> Document:
+    listed = statuses(each.status for each in results)["nodes"]
+    return {"nodes": [node | {"changed": list(each.changed_tasks)} for node, each in zip(listed, results, strict=True)]}
 
 
 def tickets(found: Iterable[Ticket]) -> Document:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from typing import TYPE_CHECKING
 
 from provisioning.model.hardware import Hardware, Link, NicKind
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from provisioning.workflows.accept import Review
     from provisioning.workflows.audit import NodeAudit
     from provisioning.workflows.bringup.plan import Plan
+    from provisioning.workflows.hosts.configure import Configured
     from provisioning.workflows.power import PowerResult
 
 _COURSES = {
@@ -24,6 +25,11 @@ _COURSES = {
     "resume": "Resume",
     "retest": "Retest",
     "verify": "Only verify",
+    "configure": "Configure",
+    "adopt": "Adopt",
+    "left to configure": "Leave to `rackctl configure`",
+    "not ready": "Leave to `rackctl up`",
+    "known": "Leave, already taken in",
     "ready": "Leave, ready",
     "held": "Leave, held",
     "driven": "Leave to another run",
@@ -78,9 +84,21 @@ def statuses(found: Sequence[NodeStatus]) -> list[str]:
     return [*status_rows(found), *finding_lines({each.name: each.findings for each in found}), "", f"{total}.{age}"]
 
 
+def courses(planned: Mapping[str, str]) -> list[str]:
+    return table(
+        [(f"{_COURSES[course]}:", len(names), fold(names)) for course, names in grouped(planned.items()).items()]
+    )
+
+
+def configured(results: Sequence[Configured], *, check: bool) -> list[str]:
+    changes = grouped((each.status.name, task) for each in results for task in dict.fromkeys(each.changed_tasks))
+    verb = "would change" if check else "changed"
+    rows = table([(verb, fold(names), task) for task, names in changes.items()]) or [f"No task {verb} anything."]
+    return [*rows, "", *statuses([each.status for each in results])]
+
+
 def bring_up_plan(plan: Plan) -> list[str]:
-    groups = grouped(plan.courses.items())
-    lines = table([(f"{_COURSES[course]}:", len(names), fold(names)) for course, names in groups.items()])
+    lines = courses(plan.courses)
     if plan.equipment is None:
         return [*lines, "There is nothing to do."]
     lines.append("Each is powered on and off, gets its boot port set, and has Ubuntu 22.04 put on its OS disk.")

@@ -12,8 +12,10 @@ _LARGEST_SKEW = 30
 
 
 def wrong_machine(name: str, service_tag: str | None, facts: HostFacts) -> Finding | None:
-    if facts.service_tag and service_tag and facts.service_tag.upper() != service_tag.upper():
-        return finding("host.wrong_machine", f"the machine that answers is {facts.service_tag}, not {service_tag}")
+    """The tag decides where it is known, since an adopted node may have another host name."""
+    if facts.service_tag and service_tag:
+        evidence = f"the machine that answers is {facts.service_tag}, not {service_tag}"
+        return None if facts.service_tag.upper() == service_tag.upper() else finding("host.wrong_machine", evidence)
     if facts.hostname and facts.hostname.lower() != name.lower():
         return finding("host.wrong_machine", f"the machine that answers calls itself {facts.hostname}, not {name}")
     return None
@@ -42,12 +44,18 @@ def _disks(facts: HostFacts, profile: Profile, os_disk_serial: str | None) -> It
         return
     root = [disk for disk in facts.disks if disk.holds_root]
     # lsblk and MAAS can spell one disk's serial differently, so the profile's rule is a second witness.
-    if len(root) != 1 or not (
-        (os_disk_serial and root[0].serial == os_disk_serial)
-        or (profile.os_disk and profile.os_disk.describes(root[0].model, root[0].serial, root[0].size_bytes))
+    is_planned = os_disk_serial or profile.os_disk
+    if is_planned and (
+        len(root) != 1
+        or not (
+            (os_disk_serial and root[0].serial == os_disk_serial)
+            or (profile.os_disk and profile.os_disk.describes(root[0].model, root[0].serial, root[0].size_bytes))
+        )
     ):
         where = "; ".join(f"{disk.model}, serial {disk.serial}" for disk in root) or "no disk"
-        yield finding("drive.os_misplaced", f"/ is on {where}, not on the OS disk {os_disk_serial}")
+        yield finding(
+            "drive.os_misplaced", f"/ is on {where}, not on the OS disk ({os_disk_serial or profile.os_disk})"
+        )
     elif wanted := profile.data_drives:
         data = [disk for disk in facts.disks if not disk.holds_root and disk.size_bytes >= wanted.min_gb * 1e9]
         if len(data) < wanted.count:

@@ -43,6 +43,7 @@ class Ssh(Section):
 
 class Ansible(Section):
     playbook: str | None = None
+    site_playbook: str | None = None
     forks: PositiveInt = 32
     batch_wait: Seconds = 30
     notice: str | None = None

@@ -47,6 +47,7 @@ def build_inventory(site: Site, journal: Journal, nodes: Sequence[Node]) -> Inve
             "rackctl_rack": node.rack,
             "rackctl_unit": node.unit,
             "rackctl_state": state.value,
+            "rackctl_in_service": record.memo.was_ready,
             "rackctl_profile_name": node.profile,
             "rackctl_profile": profile.model_dump(mode="json", exclude_none=True) if profile else {},
         }

@@ -22,12 +22,12 @@ from provisioning.model.status import NodeStatus, State
 from provisioning.rules.causes import finding
 from provisioning.site.folder import Site
 from provisioning.workflows.bmc_access import bmc_access
-from provisioning.workflows.bmc_walk import BmcRun, BmcWalk
 from provisioning.workflows.clients import maas_api
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome
 from provisioning.workflows.engine.scheduler import in_parallel, run_to_the_end
 from provisioning.workflows.engine.walk import Steps
 from provisioning.workflows.failures import as_finding
+from provisioning.workflows.walks.bmc import BmcRun, BmcWalk
 
 _WAY_OFF = {"off": "ForceOff", "cycle": "ForceOff", "shutdown": "GracefulShutdown", "reboot": "GracefulShutdown"}
 _ENDS_ON = ("on", "cycle", "reboot")
@@ -93,7 +93,8 @@ def change_power(
         if driven := set(names) - set(journal.lease(names)):
             raise RackctlError(f"Another command is driving {fold(driven)}. Wait for it, or `rackctl hold` them.")
         _refuse_if_unsafe([journal.record(name) for name in names], change)
-        run = BmcRun(site, journal, bmc_access(site, journal.certificates, threading.Event()), logins, on_status)
+        cancel = threading.Event()
+        run = BmcRun(site, journal, cancel, on_status, bmc_access(site, journal.certificates, cancel), logins)
         steps = _steps(change, _maas_if_usable(site, run.cancel))
         walks = [BmcWalk(run, node, steps, NodeStatus(node.name, "identify")) for node in nodes]
         run_to_the_end(walks, site.settings.limits.workers, run.cancel)

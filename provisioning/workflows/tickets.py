@@ -1,5 +1,6 @@
 """Keeps a node's ticket in step with its status."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from provisioning.drivers.trackers.markdown import MarkdownFolder
@@ -32,3 +33,9 @@ def deliver_tickets(site: Site, journal: Journal, name: str) -> None:
         delivered = replace(ticket, state=TicketState.OPEN) if ticket.state is TicketState.QUEUED else ticket
         folder.deliver(delivered)
         journal.outbox.mark_delivered(delivered)
+
+
+def deliver_left_over_tickets(site: Site, journal: Journal, nodes: Iterable[Node]) -> None:
+    """Those that a crash, or a folder that could not be written, left in the outbox."""
+    for name in journal.lease([node.name for node in nodes if journal.outbox.undelivered(node.name)]):
+        deliver_tickets(site, journal, name)

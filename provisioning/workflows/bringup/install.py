@@ -88,8 +88,7 @@ def _boot_installer(walk: NodeWalk, machine: Machine) -> Outcome | None:
 def _record_address(walk: NodeWalk, machine: Machine) -> Outcome | None:
     walk.run.install_slots.give_back(walk.node.name)
     walk.session.close()
-    ports = sorted(machine.interfaces, key=lambda each: each.mac != walk.memo.boot_mac)
-    address = next((each.ip for port in ports for each in port.addresses if each.ip), None)
+    address = machine.address(walk.memo.boot_mac)
     if address is None:
         return Failed([finding("maas.refused", f"{machine}, with no address; give it one in the sheet")])
     walk.remember(address=address)

@@ -1,7 +1,7 @@
 """What `up` would do with each node, and whether it can work at all."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
@@ -17,12 +17,12 @@ from provisioning.model.maas import Installation
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.secret import Login
-from provisioning.model.status import FIRST_STEP, State
+from provisioning.model.status import FIRST_STEP, LAST_STEP, State
 from provisioning.rules import maas_readiness
-from provisioning.site import bundled
 from provisioning.site.cloud_init import CloudInitTemplate
 from provisioning.site.folder import Site
 from provisioning.workflows.clients import maas_api, ssh_client
+from provisioning.workflows.playbook_runs import playbooks_of
 
 _PREFLIGHT_TRIES = 3
 
@@ -32,6 +32,7 @@ class Course(StrEnum):
     RESUME = "resume"
     RETEST = "retest"
     VERIFY = "verify"
+    LEFT_TO_CONFIGURE = "left to configure"
     READY = "ready"
     HELD = "held"
     DRIVEN = "driven"
@@ -49,7 +50,7 @@ class Equipment:
     ssh: SshClient
     logins: dict[str, Login]
     cloud_init: CloudInitTemplate
-    playbook: Playbook
+    playbooks: Sequence[Playbook]
     cancel: threading.Event
 
 
@@ -57,7 +58,7 @@ class Equipment:
 class Plan:
     site: Site
     nodes: Sequence[Node]
-    courses: dict[str, Course]
+    courses: Mapping[str, Course]
     take_over: frozenset[str]
     equipment: Equipment | None
     """None if there is nothing to do."""
@@ -68,7 +69,8 @@ def course_of(record: Record) -> Course:
     if record.hold is not None:
         return Course.HELD
     if record.memo.was_ready:
-        return Course.READY if record.status.state is State.READY else Course.VERIFY
+        # It may be in service, so only `configure` runs the playbook on it again.
+        return {LAST_STEP: Course.READY, "verify": Course.VERIFY}.get(record.status.step, Course.LEFT_TO_CONFIGURE)
     if record.status.state in (State.FAILED, State.HELD):
         return Course.RETEST
     return Course.START if record.status.step == FIRST_STEP else Course.RESUME
@@ -98,19 +100,10 @@ def _equip(site: Site, nodes: Sequence[Node]) -> Equipment:
     cloud_init = CloudInitTemplate(site)
     for node in nodes:
         cloud_init.render(node)
-    cancel, settings = threading.Event(), site.settings
+    cancel = threading.Event()
     logins, api, ssh = site.bmc_logins(nodes), maas_api(site, cancel), ssh_client(site)
-    playbook = Playbook(
-        path=site.existing_file(settings.ansible.playbook, "ansible.playbook") or bundled.SITE_PLAYBOOK,
-        program=bundled.program("ansible-playbook"),
-        roles=bundled.ROLES,
-        site_folder=site.folder,
-        state_folder=site.state_folder,
-        forks=settings.ansible.forks,
-        timeout=settings.deadlines.configure,
-        secrets=(*{login.password for login in logins.values()}, *api.secrets),
-    )
-    return Equipment(api, _read_maas(api), ssh, logins, cloud_init, playbook, cancel)
+    playbooks = playbooks_of(site, (*{login.password for login in logins.values()}, *api.secrets))
+    return Equipment(api, _read_maas(api), ssh, logins, cloud_init, playbooks, cancel)
 
 
 def _require_profiles(site: Site, nodes: Sequence[Node]) -> None:

@@ -9,15 +9,16 @@ from provisioning.journal.journal import Journal
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
 from provisioning.workflows.bmc_access import bmc_access
-from provisioning.workflows.bringup import audit, commission, configure, enlist, install, prepare, verify
+from provisioning.workflows.bringup import audit, commission, enlist, install, prepare
 from provisioning.workflows.bringup.node_walk import BringUpRun, NodeWalk
 from provisioning.workflows.bringup.plan import WORKED_ON, Course, Equipment, Plan, course_of
-from provisioning.workflows.bringup.playbook_runs import PlaybookRuns
 from provisioning.workflows.engine.scheduler import run_to_the_end
 from provisioning.workflows.engine.slots import Slots
 from provisioning.workflows.engine.walk import Steps
+from provisioning.workflows.hosts.steps import configure, verify
+from provisioning.workflows.playbook_runs import PlaybookRuns
 from provisioning.workflows.status import shown_status
-from provisioning.workflows.tickets import deliver_tickets
+from provisioning.workflows.tickets import deliver_left_over_tickets
 
 STEPS: Steps = {
     "audit": audit.audit,
@@ -25,8 +26,8 @@ STEPS: Steps = {
     "enlist": enlist.enlist,
     "commission": commission.commission,
     "install": install.install,
-    "configure": configure.configure,
-    "verify": verify.verify,
+    "configure": configure,
+    "verify": verify,
 }
 
 
@@ -34,9 +35,7 @@ def bring_up(plan: Plan, on_status: Callable[[NodeStatus], None]) -> list[NodeSt
     with Journal(plan.site.state_folder) as journal:
         if plan.equipment:
             _drive(plan, plan.equipment, journal, on_status)
-        # Tickets that a crash, or a folder that could not be written, left in the outbox.
-        for name in journal.lease(node.name for node in plan.nodes if journal.outbox.undelivered(node.name)):
-            deliver_tickets(plan.site, journal, name)
+        deliver_left_over_tickets(plan.site, journal, plan.nodes)
         return [shown_status(journal.record(node.name)) for node in plan.nodes]
 
 
@@ -45,6 +44,7 @@ def _drive(plan: Plan, equipment: Equipment, journal: Journal, on_status: Callab
     run = BringUpRun(
         site=site,
         journal=journal,
+        cancel=equipment.cancel,
         access=bmc_access(site, journal.certificates, equipment.cancel),
         logins=equipment.logins,
         on_status=on_status,
@@ -53,7 +53,7 @@ def _drive(plan: Plan, equipment: Equipment, journal: Journal, on_status: Callab
         ssh=equipment.ssh,
         cloud_init=equipment.cloud_init,
         install_slots=Slots(limits.installs),
-        playbook_runs=PlaybookRuns(site, journal, equipment.playbook, equipment.cancel),
+        playbook_runs=PlaybookRuns(site, journal, equipment.playbooks, equipment.cancel),
         take_over=plan.take_over,
     )
     leased = set(journal.lease(name for name, course in plan.courses.items() if course in WORKED_ON))

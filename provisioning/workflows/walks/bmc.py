@@ -1,17 +1,14 @@
-"""A walk that drives a BMC under the node's lease: its login, its power, and riding out outages."""
+"""A walk that drives a BMC: its login and its power."""
 
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from provisioning.drivers.redfish.control import Control
 from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.transport import Access
-from provisioning.journal.journal import Journal
-from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Power
 from provisioning.model.node import Node
@@ -19,69 +16,42 @@ from provisioning.model.secret import Login
 from provisioning.model.status import NodeStatus
 from provisioning.rules.causes import finding
 from provisioning.rules.ownership import Deployment
-from provisioning.site.folder import Site
-from provisioning.workflows import failures
-from provisioning.workflows.engine.outcomes import Failed, Halt, Outcome, Wait
-from provisioning.workflows.engine.walk import Steps, Walk
+from provisioning.workflows.engine.outcomes import Outcome, Wait
+from provisioning.workflows.engine.walk import Steps
+from provisioning.workflows.walks.leased import LeasedWalk, Run
 
 _RESETS = ("On", "ForceOff", "GracefulShutdown")
-_REFUSALS_TO_GIVE_UP = 3
 _POLLS_BEFORE_ASKING_AGAIN = 3
 
 
 @dataclass(frozen=True)
-class BmcRun:
-    """What the walks of one command share."""
-
-    site: Site
-    journal: Journal
+class BmcRun(Run):
     access: Access
     logins: Mapping[str, Login]
-    on_status: Callable[[NodeStatus], None]
-
-    @property
-    def cancel(self) -> threading.Event:
-        return self.access.cancel
 
 
-class BmcWalk(Walk):
+class BmcWalk(LeasedWalk):
     def __init__(self, run: BmcRun, node: Node, steps: Steps, start: NodeStatus) -> None:
-        super().__init__(steps, start)
-        self.node, self.journal, self._on_status = node, run.journal, run.on_status
-        self.limits, self.deadlines = run.site.settings.limits, run.site.settings.deadlines
-        self.polling = run.site.settings.polling
-        self._sheet = run.site.nodes
-        self.memo = run.journal.record(node.name).memo
+        super().__init__(run, node, steps, start)
         ledger = run.journal.login_ledger(str(node.endpoint))
         self.session = Session(node.endpoint, run.logins[node.name], run.access, ledger)
         self.bmc = Control(self.session, self.memo.service_tag or node.service_tag)
         self._has_login_to_reclaim = ledger.left_open() is not None
         self._may_power_on = False
-        self._refusals = 0
-
-    def publish(self, status: NodeStatus) -> None:
-        self._on_status(status)
 
     def let_go(self) -> None:
         self.session.close()
-        self.journal.end_lease(self.node.name)
+        super().let_go()
 
     def attempt(self, step: Callable[[Any], Outcome]) -> Outcome:
-        """After an error the step gets a new turn, and so reads again before it writes again."""
+        if self.refusals:
+            # A refused request is not under way, so it need not be given time to work.
+            self.stop_clocks(*_RESETS)
         try:
             self._reclaim_login()
-            outcome = self._sheet_contradicts_journal() or step(self)
-        except Halt as halt:
-            outcome = halt.outcome
-        except (Cancelled, RackctlError):
-            raise
-        except Exception as error:
-            return self._after_error(error)
+            return super().attempt(step)
         finally:
             self.session.rest()
-        self.stop_clocks("outage")
-        self._refusals = 0
-        return outcome
 
     def _reclaim_login(self) -> None:
         """A new login closes the one that a killed run left. The steps that remain may need none."""
@@ -89,34 +59,6 @@ class BmcWalk(Walk):
             self._has_login_to_reclaim = False
             with suppress(BmcError):
                 self.bmc.service_tag()
-
-    def _sheet_contradicts_journal(self) -> Failed | None:
-        planned, seen = self.node.service_tag, self.memo.service_tag
-        if planned and seen and planned.upper() != seen.upper():
-            return Failed(
-                [finding("identity.mismatch", f"the sheet says {planned}; the one first seen here is {seen}")]
-            )
-        return None
-
-    def _after_error(self, error: Exception) -> Outcome:
-        found = failures.as_finding(error)
-        self.journal.log(self.node.name, "error", f"{found.cause}: {found.evidence[0]}")
-        self._refusals += isinstance(error, failures.REFUSALS)
-        if isinstance(error, failures.REFUSALS) and self._refusals < _REFUSALS_TO_GIVE_UP:
-            # A refused request is not under way, so it need not be given time to work.
-            self.stop_clocks(*_RESETS)
-            return Wait(self.polling.power, f"looking again after {found.cause}")
-        if isinstance(error, failures.OUTAGES) and not self.overdue("outage", self.deadlines.outage):
-            return Wait(self.polling.bmc, f"waiting out {found.cause}")
-        return Failed([found])
-
-    def remember(self, **changes: Any) -> None:
-        if (memo := replace(self.memo, **changes)) != self.memo:
-            self.journal.set_memo(self.node.name, memo)
-            self.memo = memo
-
-    def check_before_write(self) -> None:
-        """Raises Halt if the machine must be left alone."""
 
     @property
     def deployment(self) -> Deployment | None:
@@ -134,11 +76,7 @@ class BmcWalk(Walk):
 
     def _others_with_tag(self, tag: str) -> list[str]:
         names = set(self.journal.names_with_tag(tag)) - {self.node.name}
-        return [node.name for node in self._sheet if node.name in names] if names else []
-
-    def announce(self, intent: str) -> None:
-        """Goes on disk before the action that it names."""
-        self.journal.log(self.node.name, "intent", intent)
+        return [node.name for node in self.site.nodes if node.name in names] if names else []
 
     def turn_off(self, how: str = "ForceOff") -> Outcome | None:
         """None once the host reads as off."""

@@ -1,0 +1,103 @@
+"""Runs the playbooks again on nodes that have been ready. It needs neither their BMCs nor MAAS."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from provisioning.drivers.ansible import Playbook, offered_tags
+from provisioning.journal.journal import Journal, Record
+from provisioning.model.errors import RackctlError
+from provisioning.model.names import fold
+from provisioning.model.node import Node
+from provisioning.model.status import NodeStatus, State
+from provisioning.site.folder import Site
+from provisioning.workflows.clients import ssh_client
+from provisioning.workflows.engine.outcomes import Done, Outcome
+from provisioning.workflows.engine.scheduler import run_to_the_end
+from provisioning.workflows.hosts import steps
+from provisioning.workflows.playbook_runs import PlaybookRuns, playbooks_of
+from provisioning.workflows.status import shown_status
+from provisioning.workflows.tickets import deliver_left_over_tickets
+from provisioning.workflows.walks.host import HostRun, HostWalk
+
+CONFIGURE = "configure"
+
+
+@dataclass(frozen=True)
+class ConfigurePlan:
+    site: Site
+    nodes: Sequence[Node]
+    courses: dict[str, str]
+    playbooks: Sequence[Playbook]
+
+
+@dataclass(frozen=True)
+class Configured:
+    status: NodeStatus
+    changed_tasks: Sequence[str] = ()
+
+
+class _CheckWalk(HostWalk):
+    """A dry run leaves the node's status and tickets as they are."""
+
+    @property
+    def is_recorded(self) -> bool:
+        return False
+
+
+def plan_configure(site: Site, nodes: Sequence[Node], tags: Sequence[str], *, check: bool) -> ConfigurePlan:
+    with Journal(site.state_folder) as journal:
+        records = {node.name: journal.record(node.name) for node in nodes}
+    courses = {
+        name: "driven" if each.status.state is State.RUNNING else _course(each) for name, each in records.items()
+    }
+    if CONFIGURE not in courses.values():
+        raise RackctlError(
+            f"None of {fold(courses) or 'the chosen nodes'} is free and has been ready. "
+            "`rackctl status` says why; `rackctl up` and `rackctl adopt` bring nodes that far."
+        )
+    ssh_client(site).public_keys()
+    playbooks = playbooks_of(site, tags=tags, check=check)
+    # Ansible takes a misspelt tag as an order to do nothing, and calls that a success.
+    offered = {tag for playbook in playbooks for tag in offered_tags(playbook)} if tags else set()
+    if unknown := set(tags) - offered:
+        raise RackctlError(
+            f"No task has the tag {', '.join(sorted(unknown))}. The tags are: {', '.join(sorted(offered))}."
+        )
+    return ConfigurePlan(site, nodes, courses, playbooks)
+
+
+def _course(record: Record) -> str:
+    return "held" if record.hold is not None else CONFIGURE if record.memo.was_ready else "not ready"
+
+
+def configure(plan: ConfigurePlan, on_status: Callable[[NodeStatus], None]) -> list[Configured]:
+    site, cancel, check = plan.site, threading.Event(), plan.playbooks[0].check
+    with Journal(site.state_folder) as journal:
+        with closing(PlaybookRuns(site, journal, plan.playbooks, cancel)) as runs:
+            run = HostRun(site, journal, cancel, on_status, ssh_client(site), runs)
+            leased = journal.lease(name for name, course in plan.courses.items() if course == CONFIGURE)
+            kind = _CheckWalk if check else HostWalk
+            all_steps = {CONFIGURE: _configure} if check else {CONFIGURE: _configure, "verify": steps.verify}
+            walks = {
+                node.name: kind(run, node, all_steps, NodeStatus(node.name, CONFIGURE))
+                for node in plan.nodes
+                if node.name in leased
+            }
+            run_to_the_end(list(walks.values()), site.settings.limits.workers, cancel)
+        deliver_left_over_tickets(site, journal, plan.nodes)
+        return [_outcome(journal, node, walks.get(node.name)) for node in plan.nodes]
+
+
+def _configure(walk: HostWalk) -> Outcome:
+    outcome = steps.configure(walk)
+    if isinstance(outcome, Done) and walk.is_recorded and not walk.playbook_runs.is_partial:
+        walk.remember(awaits_roles=False)
+    return outcome
+
+
+def _outcome(journal: Journal, node: Node, walk: HostWalk | None) -> Configured:
+    unrecorded_failure = walk and not walk.is_recorded and walk.status.state is State.FAILED
+    status = walk.status if walk and unrecorded_failure else shown_status(journal.record(node.name))
+    return Configured(status, walk.changed_tasks if walk else ())

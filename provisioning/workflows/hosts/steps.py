@@ -1,0 +1,47 @@
+"""The configure and verify steps."""
+
+from dataclasses import replace
+
+from provisioning.drivers.ssh.probe import COMMANDS
+from provisioning.model.findings import Finding, Severity, any_blocks
+from provisioning.rules.causes import finding
+from provisioning.rules.host import judge_host
+from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
+from provisioning.workflows.walks.host import HostWalk
+
+_LONGEST_POLL = 2
+
+
+def configure(walk: HostWalk) -> Outcome:
+    runs, name = walk.playbook_runs, walk.node.name
+    if not runs.has_joined(name):
+        # It may be days since the install, and the machine someone's or another at its address.
+        walk.check_before_write()
+        walk.probe()
+    if (result := runs.result(name)) is None:
+        return Wait(min(walk.polling.ssh, _LONGEST_POLL), runs.current_task(name))
+    walk.changed_tasks = result.changed
+    if result.succeeded:
+        return Done()
+    what = f"the task '{result.task}' failed: {result.message}" if result.task else result.message
+    return Failed(
+        [finding("ssh.unreachable" if result.unreachable else "configure.failed", what, f"log: {result.log}")]
+    )
+
+
+def verify(walk: HostWalk) -> Outcome:
+    # Cloud-init matters to a new install. An adopted node may not have it.
+    facts, _ = walk.probe(*(name for name in COMMANDS if name != "cloud_init" or not walk.memo.was_ready))
+    findings = judge_host(walk.node.name, facts, walk.profile, walk.memo.os_disk_serial)
+    if walk.memo.awaits_roles:
+        findings = list(map(_before_the_roles, findings))
+    if any_blocks(findings):
+        return Failed(findings)
+    walk.note(*findings)
+    return Done()
+
+
+def _before_the_roles(found: Finding) -> Finding:
+    if not found.cause.startswith("exporter."):
+        return found
+    return replace(found, severity=Severity.WARNING, advice="`rackctl configure NODE` installs it.")

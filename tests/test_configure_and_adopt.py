@@ -1,0 +1,160 @@
+"""`configure`, `adopt` and a site's own playbook."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from tests.harness import BIN, rackctl
+
+
+def own_playbook(lab, *tasks, **play):
+    local = {"connection": "local", "gather_facts": False, "vars": {"ansible_python_interpreter": str(BIN / "python")}}
+    (lab.folder / "own.yml").write_text(json.dumps([{"hosts": "all", **local, **play, "tasks": tasks}]))
+    lab.edit(ansible={"site_playbook": "own.yml"})
+
+
+def leave_a_file(name, content="x"):
+    copy = {"dest": f"{{{{ playbook_dir }}}}/{name}-{{{{ inventory_hostname }}}}", "content": content}
+    return {"name": f"Leave {name}", "ansible.builtin.copy": copy, "tags": [name]}
+
+
+def fail_on(node):
+    return {"name": "Mount home", "ansible.builtin.fail": {"msg": "no NFS"}, "when": f"inventory_hostname == '{node}'"}
+
+
+def files(lab, name):
+    return sorted(path.name.partition("-")[2] for path in lab.folder.glob(f"{name}-*"))
+
+
+@pytest.fixture
+def running(start_lab):
+    lab = start_lab(nodes=2)
+    assert lab.up().status == 0
+    return lab
+
+
+def test_the_sites_playbook_runs_after_ours_and_only_on_nodes_that_passed(start_lab):
+    lab = start_lab(nodes=2)
+    own_playbook(
+        lab,
+        leave_a_file(
+            "users", "{{ lookup('file', 'lab/rehearsed/' ~ inventory_hostname ~ '.json') | length }} {{ token }}"
+        ),
+    )
+    (lab.folder / "host_vars").mkdir()
+    (lab.folder / "host_vars/gpu002.yml").write_text("base_cpu_governor: fastest\n")
+    (vault := lab.folder / "group_vars/all.yml").write_text("token: from-the-vault\n")
+    (opener := lab.folder / "opener").write_text("opener")
+    subprocess.run(
+        [BIN / "ansible-vault", "encrypt", "--vault-password-file", opener, vault],
+        input="",
+        capture_output=True,
+        check=True,
+    )
+
+    result = lab.up(env={"ANSIBLE_VAULT_PASSWORD_FILE": str(opener)})
+
+    assert (result.states, files(lab, "users")) == ({"gpu001": "ready", "gpu002": "failed"}, ["gpu001"])
+    assert (lab.folder / "users-gpu001").read_text().endswith(" from-the-vault")
+    assert not any(
+        b"from-the-vault" in path.read_bytes() for path in (lab.folder / ".rackctl").rglob("*") if path.is_file()
+    )
+
+
+def test_check_tags_and_a_second_run(running):
+    lab, before = running, running.report()
+    own_playbook(lab, leave_a_file("users"), leave_a_file("mounts"), hosts="gpu002")
+    for secret in ("bmc-password", "maas-api-key"):
+        (lab.folder / "lab" / secret).unlink()
+
+    def changed(*arguments):
+        result = lab.run("configure", *arguments)
+        assert (result.status, set(result.states.values())) == (0, {"ready"}), result.out
+        return [node["changed"] for node in result.json["nodes"]]
+
+    assert changed("--check") == [[], ["Leave users", "Leave mounts"]]
+    assert files(lab, "users") == []
+    assert "The tags are: " in lab.run("configure", "--tags", "user", "--yes").json["error"]
+    assert changed("--tags", "users", "--yes") == [[], ["Leave users"]]
+    assert changed("--yes") == [[], ["Leave mounts"]]
+    assert "No task changed anything" in rackctl("configure", "--yes", "--site", lab.folder).out
+    assert lab.report() == before
+
+
+def test_a_failed_task_is_named_and_up_leaves_the_node_to_configure(running):
+    lab = running
+    own_playbook(lab, fail_on("gpu002"))
+    assert lab.run("configure", "--check").causes("gpu002") == ["configure.failed"]
+    assert (lab.run("status").status, lab.tickets()) == (0, [])
+
+    result = lab.run("configure", "--yes")
+
+    assert (result.status, result.states) == (1, {"gpu001": "ready", "gpu002": "failed"})
+    assert result.nodes["gpu002"]["findings"][0]["evidence"][0] == "the task 'Mount home' failed: no NFS"
+    assert "ask first" in (lab.folder / ".rackctl/tickets/gpu002-1.md").read_text()
+    own_playbook(lab, leave_a_file("users"))
+    assert (lab.up().states["gpu002"], files(lab, "users")) == ("failed", [])
+    lab.run("hold", "gpu001", "--yes")
+    assert lab.run("configure", "--yes").states == {"gpu001": "held", "gpu002": "ready"}
+    assert (files(lab, "users"), lab.tickets()) == (["gpu002"], [("gpu002-1", "closed", "configure.failed")])
+
+
+def test_a_play_that_stops_for_all_is_no_success_for_the_others(running):
+    own_playbook(running, fail_on("gpu002"), leave_a_file("users"), any_errors_fatal=True)
+    result = running.run("configure", "--yes")
+    assert (set(result.states.values()), files(running, "users")) == ({"failed"}, [])
+    assert "another node failed" in result.nodes["gpu001"]["findings"][0]["evidence"][0]
+
+
+def test_configure_touches_no_node_that_was_never_ready(start_lab):
+    assert "has been ready" in start_lab().run("configure", "--yes").json["error"]
+
+
+def test_adopt_takes_running_nodes_in_and_writes_nothing(running):
+    lab = running
+    shutil.rmtree(lab.folder / ".rackctl")
+    (lab.folder / "lab/rehearsed/gpu002.json").unlink()
+    assert set(lab.up().states.values()) == {"held"}
+    writes = len(lab.bmc().traffic.writes), len(lab.floor.maas.writes)
+
+    adopted = lab.run("adopt", "--state", "held", "--yes")
+
+    assert (adopted.status, set(adopted.states.values())) == (0, {"ready"})
+    assert (adopted.causes("gpu001", "warning"), adopted.causes("gpu002", "warning")) == ([], ["exporter.down"])
+    assert lab.up().json == lab.run("adopt", "gpu[001-002]", "--yes").json == adopted.json
+    assert [node["findings"] for node in lab.run("configure", "--yes").json["nodes"]] == [[], []]
+    assert (len(lab.bmc().traffic.writes), len(lab.floor.maas.writes)) == writes
+    assert (lab.server().history.installs, lab.report()["violations"]) == (1, [])
+    lab.inject("gpu002", "exporter.down")
+    assert lab.run("configure", "gpu002", "--yes").causes("gpu002") == ["exporter.down"]
+
+
+def test_an_adopted_node_with_a_fault_gets_a_ticket_and_is_never_reinstalled(running):
+    lab = running
+    shutil.rmtree(lab.folder / ".rackctl")
+    lab.inject("gpu001", "gpu.missing")
+    lab.server().system.hostname = "another-name"
+    assert lab.run("adopt", "gpu001", "--yes").causes("gpu001") == ["gpu.missing"]
+    assert lab.tickets() == [("gpu001-1", "open", "gpu.missing")]
+    del lab.server().faults["gpu.missing"]
+    assert (lab.up("gpu001").states, len(lab.server().history.power_ons)) == ({"gpu001": "ready"}, 4)
+
+
+def test_what_is_not_this_running_server_is_not_adopted(running):
+    lab = running
+    shutil.rmtree(lab.folder / ".rackctl")
+
+    def refused():
+        result = lab.run("adopt", "gpu001", "--yes")
+        assert (result.status, lab.run("status").states["gpu001"], lab.tickets()) == (1, "pending", [])
+        return result.causes("gpu001")
+
+    lab.replace_in_sheet("127.20.1.1", lab.record("gpu002").address)
+    assert refused() == ["host.wrong_machine"]
+    lab.record().status = "Ready"
+    assert refused() == ["node.not_running"]
+    lab.record().status = "Deployed"
+    lab.do(lab.server().power_off)
+    assert refused() == ["node.not_running"]
