@@ -206,3 +206,21 @@ def test_the_host_is_found_behind_a_gpu_baseboard_that_is_a_system_too(serve):
     lab.tree["/redfish/v1/Systems"]["Members@odata.count"] = 2
     node = lab.audit().nodes["gpu001"]
     assert (node["service_tag"], [each["id"] for each in node["gpus"]]) == ("CLLV0R3", ["GPU_SXM_1"])
+
+
+@pytest.mark.parametrize(
+    ("maker", "name", "is_gpu"),
+    [
+        ("NVIDIA Corporation", "GH100 [H100 SXM5 80GB]", True),
+        ("NVIDIA Corporation", "TU104GL [Tesla T4]", True),
+        ("NVIDIA Corporation", "GH100 [H100 NVSwitch]", False),
+        ("NVIDIA", "ConnectX-7", False),
+        ("Broadcom / LSI", "PERC H200", False),
+        ("Intel Corporation", "Ethernet I350-T4", False),
+    ],
+)
+def test_a_gpu_that_is_only_a_pcie_device(serve, maker, name, is_gpu):
+    lab = serve(R750_NEW)
+    device = lab.tree[f"{CHASSIS}/PCIeDevices"]["Members"][0]["@odata.id"]
+    lab.tree[device] |= {"Manufacturer": maker, "Name": name, "Description": name, "Model": None}
+    assert [each["model"] for each in lab.audit().nodes["gpu001"]["gpus"]] == [name] * is_gpu

@@ -60,6 +60,11 @@ def test_logs_out_at_this_bmc_whatever_host_the_location_names():
     assert sent(seen) == ["GET /redfish/v1/", "POST /logins", "GET /a", "DELETE /logins/1"]
 
 
+def test_a_hash_in_an_id_is_escaped_and_a_pointer_is_dropped():
+    with bmc({"GET /a%23b": (200, {"Id": "a#b"}), "GET /a": (200, {"Id": "a"})}) as (session, _):
+        assert [session.get(uri)["Id"] for uri in ("/a#b", "/a%23b", "/a#/Fans/0")] == ["a#b", "a#b", "a"]
+
+
 def test_a_read_is_repeated_while_the_bmc_is_not_ready():
     answers = [(503, b""), (500, message("SYS518")), lambda _socket: None, (200, {"Id": "a"})]
     with bmc({"GET /a": answers}) as (session, _):

@@ -18,7 +18,9 @@ from provisioning.drivers.redfish.fields import (
 from provisioning.drivers.redfish.server import Server
 from provisioning.model.hardware import BiosValue, Dimm, Drive, Firmware, Gpu, Health, Psu
 
-_NAMES_A_GPU = re.compile(r"(?<![a-z])GPU|\b(G?[AHB][1-8]00|A[1-4]0G?|L40?S?|V100|T4|MI[23]\d0[AX]?|Tesla|RTX)\b", re.I)
+_SAYS_GPU = re.compile(r"(?<![a-z])GPU", re.IGNORECASE)
+_GPU_MODEL = re.compile(r"\b(G?[AHB][1238]00|A[1-4]0G?|L40?S?|V100|T4|MI[23]\d\d[AX]?|Tesla|RTX)\b", re.IGNORECASE)
+_GPU_MAKER = re.compile(r"nvidia|\bamd\b|advanced micro", re.IGNORECASE)
 _SERVES_A_GPU = re.compile(r"switch|bridge|retimer|baseboard|fpga|erot|riser|adapter|nvme|\bnic", re.IGNORECASE)
 
 
@@ -43,8 +45,11 @@ def _is_gpu_processor(processor: Resource) -> bool:
 
 
 def _is_named_gpu(device: Resource) -> bool:
-    words = " ".join(text(device, key) or "" for key in ("Id", "Name", "Model", "Description")).replace("_", " ")
-    return bool(_NAMES_A_GPU.search(words)) and not _SERVES_A_GPU.search(words)
+    """A model needs its maker: a PERC H200 is a RAID card, and an I350-T4 a NIC."""
+    keys = ("Id", "Name", "Model", "Description", "Manufacturer")
+    words = " ".join(text(device, key) or "" for key in keys).replace("_", " ")
+    named = _SAYS_GPU.search(words) or (_GPU_MODEL.search(words) and _GPU_MAKER.search(words))
+    return bool(named) and not _SERVES_A_GPU.search(words)
 
 
 def _pcie_devices(server: Server) -> list[Resource] | None:

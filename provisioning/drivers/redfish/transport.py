@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import threading
 import time
 from collections.abc import Mapping
@@ -112,7 +113,8 @@ class Transport:
     def local_path(self, uri: str) -> str:
         """A link or Location as a path on this BMC. Its host is dropped, so a token never travels elsewhere."""
         try:
-            parts = urlsplit(uri)
+            # A # starts a fragment only before a JSON pointer. Elsewhere it is part of an id that was not escaped.
+            parts = urlsplit(re.sub("#(?!/)", "%23", uri))
         except ValueError:
             raise Malformed(f"{uri!r} is not a link") from None
         path = "/" + parts.path.lstrip("/") + (f"?{parts.query}" if parts.query else "")
