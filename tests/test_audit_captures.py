@@ -152,6 +152,18 @@ def test_a_blank_mac_is_taken_from_the_next_source(serve, blanked):
     assert result.causes("gpu001", "warning") == (["nic.mac_unknown"] if blanked == "everywhere" else [])
 
 
+def test_a_blank_neighbour_is_no_link(serve):
+    lab, blank = serve(R750), {"FQDD": "NIC.Slot.5-1", "SwitchConnectionID": "", "SwitchPortConnectionID": None}
+    lab.tree[f"{SYSTEM}/NetworkPorts/Oem/Dell/DellSwitchConnections"]["Members"][0] |= blank
+    assert by_id(lab.audit().nodes["gpu001"]["nics"], "link")["NIC.Slot.5-1"] == (None,)
+
+
+def test_a_critical_rollup_is_not_healthy(serve):
+    lab = serve(SUPERMICRO)
+    lab.tree["/redfish/v1/Systems/1"]["Status"]["HealthRollup"] = "Critical"
+    assert lab.audit().causes("gpu001") == ["hardware.health_unexplained"]
+
+
 def test_a_port_shows_its_switch(serve):
     lab, port = serve(R750), "NIC.Integrated.1-2-1"
     lab.tree[f"{SYSTEM}/EthernetInterfaces/{port}"] |= {"LinkStatus": "LinkUp", "SpeedMbps": 25000}

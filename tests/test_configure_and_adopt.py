@@ -101,11 +101,38 @@ def test_a_failed_task_is_named_and_up_leaves_the_node_to_configure(running):
     assert (files(lab, "users"), lab.tickets()) == (["gpu002"], [("gpu002-1", "closed", "configure.failed")])
 
 
-def test_a_play_that_stops_for_all_is_no_success_for_the_others(running):
-    own_playbook(running, fail_on("gpu002"), leave_a_file("users"), any_errors_fatal=True)
+@pytest.mark.parametrize("how", ["any_errors_fatal", "its own play", "hangs"])
+def test_one_bad_node_costs_the_others_nothing(running, how):
+    hang = fail_on("gpu002") | {"ansible.builtin.command": "sleep 3000"}
+    del hang["ansible.builtin.fail"]
+    own_playbook(running, hang if how == "hangs" else fail_on("gpu002"), any_errors_fatal=how == "any_errors_fatal")
+    [play] = json.loads((running.folder / "own.yml").read_text())
+    plays = [play | {"hosts": "gpu002" if how == "its own play" else "all"}, play | {"tasks": [leave_a_file("users")]}]
+    (running.folder / "own.yml").write_text(json.dumps(plays))
+    running.edit(ansible={"batch_wait": 2}, deadlines={"configure": 50})
     result = running.run("configure", "--yes")
-    assert (set(result.states.values()), files(running, "users")) == ({"failed"}, [])
-    assert "another node failed" in result.nodes["gpu001"]["findings"][0]["evidence"][0]
+    assert (result.states, files(running, "users")) == ({"gpu001": "ready", "gpu002": "failed"}, ["gpu001"])
+    assert "Mount home" in result.nodes["gpu002"]["findings"][0]["evidence"][0]
+
+
+def test_a_failure_quotes_no_secret_and_other_tags_do_not_clear_it(running):
+    quote = {"ansible.builtin.fail": {"msg": "{{ lookup('file', 'lab/bmc-password') }}"}}
+    own_playbook(running, leave_a_file("users"), quote, hosts="state_ready")
+    result = running.run("configure", "gpu001", "--yes")
+    assert result.nodes["gpu001"]["findings"][0]["evidence"][0].endswith("failed: [redacted]")
+    kept = b"".join(path.read_bytes() for path in (running.folder / ".rackctl").rglob("*") if path.is_file())
+    assert running.floor.login[1].encode() not in kept
+    assert running.run("configure", "gpu001", "--tags", "users", "--yes").states == {"gpu001": "failed"}
+
+
+def test_a_node_that_has_moved_is_found_by_the_sheet_and_keeps_its_warnings(start_lab):
+    lab = start_lab(faults=[("gpu001", "quirk.self_enlisted")])
+    lab.up()
+    lab.server().system.address = "127.20.9.9"
+    lab.do(lab.floor.sshd.follow, lab.server())
+    lab.replace_in_sheet("127.20.1.1", "127.20.9.9")
+    result = lab.run("configure", "--yes")
+    assert (result.states, result.causes("gpu001", "warning")) == ({"gpu001": "ready"}, ["maas.self_enlisted"])
 
 
 def test_configure_touches_no_node_that_was_never_ready(start_lab):
@@ -151,6 +178,8 @@ def test_what_is_not_this_running_server_is_not_adopted(running):
         assert (result.status, lab.run("status").states["gpu001"], lab.tickets()) == (1, "pending", [])
         return result.causes("gpu001")
 
+    lab.server().system.release = "20.04"
+    assert refused() == ["os.wrong_release"]
     lab.replace_in_sheet("127.20.1.1", lab.record("gpu002").address)
     assert refused() == ["host.wrong_machine"]
     lab.record().status = "Ready"

@@ -6,7 +6,7 @@ import pytest
 
 from provisioning.drivers.ssh import probe as host_probe
 from provisioning.drivers.ssh.client import Answers, Output
-from provisioning.model.hardware import Drive, Fault, Gpu, Hardware, Health, Link, Nic, NicKind, Power
+from provisioning.model.hardware import Dimm, Drive, Fault, Gpu, Hardware, Health, Link, Nic, NicKind, Power
 from provisioning.model.maas import Disk, InstallerDisk
 from provisioning.model.node import Node
 from provisioning.model.profile import Boot, OsDisk, Profile
@@ -164,6 +164,27 @@ def test_listed_faults(message_id, health, expected):
 
 def test_critical_health_with_no_reason_is_unknown():
     assert summary(judge_health(Hardware(health=Health.CRITICAL))) == [("hardware.health_unexplained", "unknown")]
+
+
+def test_a_mere_warning_does_not_explain_critical_health():
+    hardware = Hardware(health=Health.CRITICAL, dimms=(Dimm("a", 1024, health=Health.WARNING),))
+    assert ("hardware.health_unexplained", "unknown") in summary(judge_health(hardware))
+
+
+def test_a_dimm_without_a_size_is_not_missing_memory():
+    hardware = Hardware(memory_gib=2, dimms=(Dimm("a", 1024), Dimm("b", None)))
+    assert judge_against_profile("n", hardware, Profile(memory_gib=2)) == []
+
+
+@pytest.mark.parametrize(
+    ("planned", "seen", "miswired"),
+    [("xe-0/0/7", "526", False), ("7", "swp7s0", False), ("7", "swp8", True), ("8", "Ethernet1/7", True)],
+)
+def test_a_cable_is_miswired_only_where_the_names_can_be_compared(planned, seen, miswired):
+    hardware = Hardware(nics=(Nic("a", NicKind.ETHERNET, "02:00:00:00:00:01", UP, switch_port=seen),))
+    assert (
+        choose_boot_port(Node("n", "b", switch_port=planned), hardware, Boot(ports=("*",))).port is None
+    ) == miswired
 
 
 def probed(**outputs):

@@ -46,6 +46,7 @@ class HostResult:
     task: str | None = None
     message: str = ""
     unreachable: bool = False
+    stopped_by_another: bool = False
     changed: tuple[str, ...] = ()
     """The tasks that changed something, or would have."""
     log: str = ""
@@ -150,6 +151,8 @@ def _environment(prepared: Mapping[str, str], playbook: Playbook) -> dict[str, s
 
     passed = {name: value for name, value in prepared.items() if is_harmless(name, value)}
     defaults = {"ANSIBLE_PIPELINING": "true", "LANG": "C.UTF-8", "ANSIBLE_TIMEOUT": "60"}
+    # A task that hangs on one host must fail there before the whole batch runs out of time.
+    defaults["ANSIBLE_TASK_TIMEOUT"] = str(max(1, round(playbook.timeout / 2)))
     roles = [str(playbook.site_folder / "roles"), os.environ.get("ANSIBLE_ROLES_PATH"), str(playbook.roles)]
     return (defaults | passed) | {
         "ANSIBLE_ROLES_PATH": os.pathsep.join(filter(None, roles)),
@@ -208,7 +211,7 @@ class _Events:
         if status == "timeout":
             return HostResult(False, message=f"the playbook ran for over {playbook.timeout:g} s")
         if self._stats:
-            return HostResult(False, message="the play was stopped because another node failed")
+            return HostResult(False, message="the playbook was stopped before its end", stopped_by_another=True)
         return HostResult(False, message=_shortened(" ".join(self.errors[:4])) or "Ansible ended early")
 
 

@@ -30,6 +30,10 @@ class Memo:
     attempt: dict[str, str] = field(default_factory=dict)
     """Intents and progress of the present attempt. Cleared when a failed node is retested."""
 
+    def address_given(self, in_sheet: str | None) -> str | None:
+        """Once a node has been ready, the sheet is how an operator says that it has moved."""
+        return (in_sheet or self.address) if self.was_ready else (self.address or in_sheet)
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

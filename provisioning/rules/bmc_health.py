@@ -77,7 +77,7 @@ def _overall(hardware: Hardware, broken: list[Finding]) -> Iterator[Finding]:
     elif hardware.failing_subsystems and not broken:
         evidence = f"health is critical only because of: {', '.join(hardware.failing_subsystems)}"
         yield finding("hardware.health_unexplained", evidence, severity=Severity.WARNING)
-    elif not broken:
+    elif not hardware.failing_subsystems and not any(each.health is Health.CRITICAL for each in hardware.faults or ()):
         yield finding("hardware.health_unexplained", "health is critical, but no part or listed fault says why")
 
 

@@ -80,8 +80,11 @@ def _same_port(planned: str | None, seen: str | None) -> bool | None:
     ours, theirs = ([each.lstrip("0") for each in re.findall(r"\d+", name or "")] for name in (planned, seen))
     if not ours or not theirs or normal_mac(seen):
         return None
-    shared = min(len(ours), len(theirs))
-    return ours[-shared:] == theirs[-shared:]
+    if len(ours) == len(theirs):
+        return ours == theirs
+    # A bare number from LLDP is the switch's own index, and a breakout port has one number more than its cage.
+    is_plain = len(ours) == 1 and len(theirs) == 2 and "/" in str(seen)
+    return ours == theirs[1:] if is_plain else None
 
 
 def boot_values(rule: Boot, port_id: str) -> dict[str, str]:

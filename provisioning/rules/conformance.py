@@ -70,7 +70,8 @@ def _ids(parts: Sequence[object] | None) -> list[str] | None:
 def _memory(name: str, hardware: Hardware, profile: Profile) -> Iterator[Finding]:
     if profile.memory_gib is None:
         return
-    in_modules = sum(dimm.size_mib or 0 for dimm in hardware.dimms or ()) / 1024
+    sizes = [dimm.size_mib for dimm in hardware.dimms or ()]
+    in_modules = sum(filter(None, sizes)) / 1024 if all(sizes) else None
     found = in_modules or hardware.memory_gib
     if not found:
         yield finding("bmc.unreadable", "the BMC gives no size of the memory")

@@ -80,7 +80,7 @@ def _at_the_bmc(site: Site, journal: Journal, node: Node, cancel: threading.Even
 
 
 def _at_the_host(site: Site, journal: Journal, node: Node) -> Iterator[Change | Finding]:
-    pinned, address = journal.host_keys.get(node.name), journal.record(node.name).memo.address or node.ip
+    pinned, address = journal.host_keys.get(node.name), journal.record(node.name).memo.address_given(node.ip)
     if pinned is None or address is None:
         return
     try:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,21 +27,25 @@ class Inventory:
 
 def read_inventory(site: Site, nodes: Sequence[Node]) -> Inventory:
     with Journal(site.state_folder) as journal:
-        return build_inventory(site, journal, nodes)
+        return build_inventory(site, journal, nodes, read_states(journal, nodes))
 
 
-def build_inventory(site: Site, journal: Journal, nodes: Sequence[Node]) -> Inventory:
+def read_states(journal: Journal, nodes: Sequence[Node]) -> dict[str, State]:
+    return {node.name: shown_status(journal.record(node.name)).state for node in nodes}
+
+
+def build_inventory(site: Site, journal: Journal, nodes: Sequence[Node], states: Mapping[str, State]) -> Inventory:
     groups: dict[str, list[str]] = {"nodes": [], **{f"state_{state}": [] for state in State}}
     host_vars = {}
     for node in nodes:
         record = journal.record(node.name)
-        state = shown_status(record).state
+        state = states[node.name]
         labels = {"rack": node.rack, "profile": node.profile, "state": state}
         for group in ("nodes", *(_group_name(kind, label) for kind, label in labels.items() if label)):
             groups.setdefault(group, []).append(node.name)
         profile = site.profile_of(node)
         host_vars[node.name] = {
-            **_connection(site, journal, node, record.memo.address),
+            **_connection(site, journal, node, record.memo.address_given(node.ip)),
             "rackctl_bmc": node.bmc,
             "rackctl_service_tag": record.memo.service_tag or node.service_tag,
             "rackctl_rack": node.rack,
@@ -71,7 +75,7 @@ def _connection(site: Site, journal: Journal, node: Node, address: str | None) -
         "UpdateHostKeys=no",
     )
     return {
-        "ansible_host": address or node.ip or node.name,
+        "ansible_host": address or node.name,
         "ansible_port": ssh.port,
         "ansible_user": ssh.user,
         "ansible_python_interpreter": "/usr/bin/python3",

@@ -10,7 +10,7 @@ from provisioning.model.secret import Secret
 from provisioning.site import bundled
 from provisioning.site.folder import Site
 from provisioning.workflows.engine.batches import Batches
-from provisioning.workflows.inventory import build_inventory
+from provisioning.workflows.inventory import build_inventory, read_states
 
 
 def playbooks_of(
@@ -38,6 +38,8 @@ class PlaybookRuns:
         self._site, self._journal, self._playbooks, self._cancel = site, journal, playbooks, cancel
         self._nodes = {node.name: node for node in site.nodes}
         self.is_partial = any(playbook.tags for playbook in playbooks)
+        # As they were before this command, or `state_ready` would hold a node in a check and not in the real run.
+        self._states = read_states(journal, site.nodes)
         self._tasks: dict[str, str] = {}
         batches = Batches(self._run, site.settings.limits.configures, site.settings.ansible.batch_wait)
         self.result, self.has_joined, self.has_started = batches.result, batches.has_joined, batches.has_started
@@ -50,12 +52,20 @@ class PlaybookRuns:
         """Each playbook is a run of its own: given several, Ansible skips the later ones for all if one host fails."""
         results = dict.fromkeys(names, HostResult(succeeded=True))
         for playbook in self._playbooks:
-            if going_on := [self._nodes[name] for name in names if results[name].succeeded]:
-                inventory = build_inventory(self._site, self._journal, going_on)
-                ended = run_playbook(
-                    playbook, inventory.groups, inventory.host_vars, self._tasks.__setitem__, self._cancel
-                )
-                results |= {
-                    name: replace(each, changed=results[name].changed + each.changed) for name, each in ended.items()
-                }
+            ended = self._play(playbook, [name for name in names if results[name].succeeded])
+            results |= {
+                name: replace(each, changed=results[name].changed + each.changed) for name, each in ended.items()
+            }
         return results
+
+    def _play(self, playbook: Playbook, names: list[str]) -> dict[str, HostResult]:
+        """Ansible stops for all when every host of one play fails. The bystanders then get another run."""
+        if not names:
+            return {}
+        inventory = build_inventory(self._site, self._journal, [self._nodes[name] for name in names], self._states)
+        results = run_playbook(playbook, inventory.groups, inventory.host_vars, self._tasks.__setitem__, self._cancel)
+        bystanders = [name for name in names if results[name].stopped_by_another]
+        again = self._play(playbook, bystanders) if len(bystanders) < len(names) else {}
+        return results | {
+            name: replace(each, changed=results[name].changed + each.changed) for name, each in again.items()
+        }

@@ -88,7 +88,7 @@ def neighbours(tree: Tree, system: Resource, manager: Resource | None) -> dict[s
     found: dict[str, tuple[str | None, str | None]] = {}
     for entry in tree.inline_members(manager if link(manager, *key) else system, *key) or []:
         switch, port = text(entry, "SwitchConnectionID"), text(entry, "SwitchPortConnectionID")
-        if text(entry, "StaleData") != "Stale" and (switch == NO_LINK or switch not in _NO_NEIGHBOUR):
+        if switch and text(entry, "StaleData") != "Stale" and (switch == NO_LINK or switch not in _NO_NEIGHBOUR):
             found[text(entry, "FQDD") or identifier(entry)] = (switch, None if port in _NO_NEIGHBOUR else port)
     return found
 

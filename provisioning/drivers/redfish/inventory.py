@@ -10,7 +10,7 @@ from provisioning.drivers.redfish.network import NetworkReader, with_neighbours
 from provisioning.drivers.redfish.server import Server
 from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.tree import READ_FAILURES, Tree
-from provisioning.model.hardware import Hardware
+from provisioning.model.hardware import Hardware, Health
 from provisioning.model.names import natural_order
 
 Sections = dict[str, Callable[[], Any]]
@@ -49,13 +49,14 @@ def _read_server(server: Server, pool: ThreadPoolExecutor) -> Hardware:
     for name in ("gpus", "dimms", "drives", "firmware"):
         if found.get(name):
             found[name] = tuple(sorted(found[name], key=lambda part: natural_order(part.id)))
+    reported = (health(system), health(system, "Status", "HealthRollup"))
     return Hardware(
         service_tag=server.service_tag,
         manufacturer=text(system, "Manufacturer"),
         model=text(system, "Model"),
         bios_version=text(system, "BiosVersion"),
         power=power(system),
-        health=health(system),
+        health=max(filter(None, reported), key=list(Health).index, default=None),
         memory_gib=number(system, "MemorySummary", "TotalSystemMemoryGiB"),
         failing_subsystems=dell.failing_subsystems(system),
         unreadable=unreadable,

@@ -15,7 +15,7 @@ from provisioning.workflows.bringup.plan import WORKED_ON, Course, Equipment, Pl
 from provisioning.workflows.engine.scheduler import run_to_the_end
 from provisioning.workflows.engine.slots import Slots
 from provisioning.workflows.engine.walk import Steps
-from provisioning.workflows.hosts.steps import configure, verify
+from provisioning.workflows.hosts.steps import configure, not_verified_again, verify
 from provisioning.workflows.playbook_runs import PlaybookRuns
 from provisioning.workflows.status import shown_status
 from provisioning.workflows.tickets import deliver_left_over_tickets
@@ -75,7 +75,7 @@ def _set_out(run: BringUpRun, node: Node) -> NodeWalk | None:
         if "deploying" in record.memo.attempt and "deployed" not in record.memo.attempt:
             run.install_slots.take(node.name, already_started=True)
     elif course is Course.VERIFY:
-        start = replace(start, step="verify")
+        start = replace(start, step="verify", findings=not_verified_again(record.status.findings))
     elif course is Course.RETEST:
         with journal.transaction():
             journal.set_memo(node.name, replace(record.memo, attempt={}))

@@ -16,6 +16,7 @@ from provisioning.model.maas import Status
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus, State
 from provisioning.rules.causes import finding
+from provisioning.rules.host import judge_host
 from provisioning.site.folder import Site
 from provisioning.workflows.bmc_access import bmc_access
 from provisioning.workflows.clients import maas_api, ssh_client
@@ -85,11 +86,16 @@ def _identify(walk: _AdoptWalk, maas: Machines | None) -> Outcome:
         address = _address(walk, maas, hardware.ethernet_macs)
         if isinstance(address, Finding):
             return Failed([address])
-        facts, host_key = walk.probe(address=address)
+        facts, host_key = walk.probe("os_release", "disks", address=address)
     except (BmcError, SshError) as error:
         return Failed([as_finding(error)])
     if facts.service_tag is None or hardware.service_tag is None:
         return Failed([finding("host.unreadable", *(facts.unreadable.values() or ["the BMC gives no service tag"]))])
+    # Once adopted it is never reinstalled, so what only a reinstall could mend must stop it here.
+    if lasting := [
+        each for each in judge_host(walk.node.name, facts, walk.profile, None) if each.cause != "drive.missing"
+    ]:
+        return Failed(lasting)
     walk.journal.host_keys.pin(walk.node.name, host_key)
     with walk.journal.transaction():
         walk.announce(f"adopt the system at {address}")

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from provisioning.drivers.ansible import Playbook, offered_tags
@@ -10,9 +10,10 @@ from provisioning.journal.journal import Journal, Record
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold
 from provisioning.model.node import Node
+from provisioning.model.secret import Secret
 from provisioning.model.status import NodeStatus, State
 from provisioning.site.folder import Site
-from provisioning.workflows.clients import ssh_client
+from provisioning.workflows.clients import maas_api, ssh_client
 from provisioning.workflows.engine.outcomes import Done, Outcome
 from provisioning.workflows.engine.scheduler import run_to_the_end
 from provisioning.workflows.hosts import steps
@@ -38,8 +39,8 @@ class Configured:
     changed_tasks: Sequence[str] = ()
 
 
-class _CheckWalk(HostWalk):
-    """A dry run leaves the node's status and tickets as they are."""
+class _UnrecordedWalk(HostWalk):
+    """Leaves the node's status and tickets as they are."""
 
     @property
     def is_recorded(self) -> bool:
@@ -58,7 +59,7 @@ def plan_configure(site: Site, nodes: Sequence[Node], tags: Sequence[str], *, ch
             "`rackctl status` says why; `rackctl up` and `rackctl adopt` bring nodes that far."
         )
     ssh_client(site).public_keys()
-    playbooks = playbooks_of(site, tags=tags, check=check)
+    playbooks = playbooks_of(site, _secrets_at_hand(site), tags=tags, check=check)
     # Ansible takes a misspelt tag as an order to do nothing, and calls that a success.
     offered = {tag for playbook in playbooks for tag in offered_tags(playbook)} if tags else set()
     if unknown := set(tags) - offered:
@@ -68,26 +69,39 @@ def plan_configure(site: Site, nodes: Sequence[Node], tags: Sequence[str], *, ch
     return ConfigurePlan(site, nodes, courses, playbooks)
 
 
+def _secrets_at_hand(site: Site) -> list[Secret]:
+    """They are not needed here, but a site's task could quote one, and it must then be redacted."""
+    secrets = [node.password for node in site.nodes if node.password]
+    with suppress(RackctlError):
+        secrets.append(site.settings.bmc.password.resolve(site.folder, "BMC password"))
+    with suppress(RackctlError):
+        secrets += maas_api(site, threading.Event()).secrets
+    return secrets
+
+
 def _course(record: Record) -> str:
     return "held" if record.hold is not None else CONFIGURE if record.memo.was_ready else "not ready"
 
 
 def configure(plan: ConfigurePlan, on_status: Callable[[NodeStatus], None]) -> list[Configured]:
-    site, cancel, check = plan.site, threading.Event(), plan.playbooks[0].check
+    site, cancel = plan.site, threading.Event()
     with Journal(site.state_folder) as journal:
         with closing(PlaybookRuns(site, journal, plan.playbooks, cancel)) as runs:
             run = HostRun(site, journal, cancel, on_status, ssh_client(site), runs)
             leased = journal.lease(name for name, course in plan.courses.items() if course == CONFIGURE)
-            kind = _CheckWalk if check else HostWalk
-            all_steps = {CONFIGURE: _configure} if check else {CONFIGURE: _configure, "verify": steps.verify}
-            walks = {
-                node.name: kind(run, node, all_steps, NodeStatus(node.name, CONFIGURE))
-                for node in plan.nodes
-                if node.name in leased
-            }
+            walks = {node.name: _set_out(run, node, plan.playbooks[0]) for node in plan.nodes if node.name in leased}
             run_to_the_end(list(walks.values()), site.settings.limits.workers, cancel)
         deliver_left_over_tickets(site, journal, plan.nodes)
         return [_outcome(journal, node, walks.get(node.name)) for node in plan.nodes]
+
+
+def _set_out(run: HostRun, node: Node, playbook: Playbook) -> HostWalk:
+    before = run.journal.record(node.name).status
+    start = NodeStatus(node.name, CONFIGURE, findings=steps.not_verified_again(before.findings))
+    # Some tags prove nothing about the task at which the last run failed or was interrupted.
+    if playbook.check or (playbook.tags and before.step == CONFIGURE):
+        return _UnrecordedWalk(run, node, {CONFIGURE: _configure}, start)
+    return HostWalk(run, node, {CONFIGURE: _configure, "verify": steps.verify}, start)
 
 
 def _configure(walk: HostWalk) -> Outcome:

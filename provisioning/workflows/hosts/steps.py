@@ -1,5 +1,6 @@
 """The configure and verify steps."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from provisioning.drivers.ssh.probe import COMMANDS
@@ -39,6 +40,11 @@ def verify(walk: HostWalk) -> Outcome:
         return Failed(findings)
     walk.note(*findings)
     return Done()
+
+
+def not_verified_again(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """The warnings that came from the BMC or MAAS, and so still stand after a look over SSH."""
+    return tuple(each for each in findings if not each.blocks and not each.cause.startswith(("service.", "exporter.")))
 
 
 def _before_the_roles(found: Finding) -> Finding:

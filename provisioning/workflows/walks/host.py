@@ -65,7 +65,9 @@ class HostWalk(LeasedWalk):
     def probe(self, *names: str, address: str | None = None) -> tuple[HostFacts, str]:
         """The named facts and the host key. Stops the node if another machine answers."""
         asked = {name: host_probe.COMMANDS[name] for name in ("hostname", "service_tag", *names)}
-        answers = self._ssh.run(str(address or self.memo.address), self.journal.host_keys.get(self.node.name), asked)
+        answers = self._ssh.run(
+            str(address or self.memo.address_given(self.node.ip)), self.journal.host_keys.get(self.node.name), asked
+        )
         facts = host_probe.parse(answers, asked)
         if stranger := wrong_machine(self.node.name, self.memo.service_tag, facts):
             raise Halt(Failed([stranger]))

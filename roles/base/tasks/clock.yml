@@ -39,6 +39,14 @@
     mode: "0755"
   loop: ["{{ base_time_servers_files[base_time_daemon] | dirname }}", /etc/systemd/system.conf.d]
 
+# Cloud-init replaces chrony.conf when MAAS names a time server, and its version may not read that folder.
+- name: Make chrony read the folder of time servers
+  ansible.builtin.lineinfile:
+    path: /etc/chrony/chrony.conf
+    line: sourcedir /etc/chrony/sources.d
+  when: base_time_daemon == 'chrony'
+  notify: Restart the time daemon
+
 - name: Name the time servers
   ansible.builtin.template:
     src: "{{ base_time_daemon }}.j2"
