@@ -2,7 +2,27 @@
 - name: Configure the nodes
   hosts: nodes:!state_held
   become: true
-  gather_subset: [min]
+  gather_subset: ["!all", "!min", distribution, platform, service_mgr]
+  vars:
+    # One reboot serves both drivers.
+    infiniband_reboot_follows: >-
+      {{ nvidia_driver_gpus | int > 0 and 'nvidia_driver' not in ansible_skip_tags
+      and ansible_run_tags | intersect(['all', 'nvidia_driver']) | length > 0 }}
   roles:
     - {role: base, tags: [base]}
+    - {role: zfs, tags: [zfs]}
+    - {role: infiniband, tags: [infiniband]}
+    - {role: nvidia_driver, tags: [nvidia_driver]}
+    - {role: docker, tags: [docker]}
+    - {role: dcgm_exporter, tags: [dcgm_exporter]}
     - {role: node_exporter, tags: [node_exporter]}
+  tasks:
+    - name: Activate the InfiniBand adapters after that reboot
+      ansible.builtin.include_role:
+        name: infiniband
+        tasks_from: activate
+        apply: {tags: [infiniband]}
+      when:
+        - infiniband_reboot_follows
+        - infiniband_packages is defined and not infiniband_packages.deferred
+      tags: [infiniband]

@@ -17,14 +17,13 @@ argument_specs:
         type: int
         default: 30
       base_apt_proxy:
-        description: The URL of a proxy for apt. With none, the one that MAAS set stays.
+        description: The URL of a proxy for apt, by default that of rackctl_cache_host. With none, MAAS's stays.
         type: str
-        default: ""
       base_packages:
         description: Packages that every node needs. The verify step uses curl.
         type: list
         elements: str
-        default: [curl]
+        default: [curl, ca-certificates]
       base_open_files:
         description: The limit on open files, for logins and as the hard limit for services.
         type: int
@@ -39,6 +38,5 @@ argument_specs:
         choices: [performance, schedutil, ondemand, conservative, powersave]
         default: performance
       base_cpufreq_folder:
-        description: Where the kernel shows its frequency policies. Tests point it at a stand-in.
+        description: Where the kernel shows its frequency policies.
         type: path
-        default: /sys/devices/system/cpu/cpufreq

@@ -9,4 +9,4 @@ galaxy_info:
   platforms:
     - {name: Ubuntu, versions: [jammy]}
     - {name: Debian, versions: [bookworm]}
-dependencies: []
+dependencies: [{role: rackctl}]

@@ -32,25 +32,21 @@
     - base_ntp_servers | length > 0
     - base_time_daemon not in base_clock.stdout_lines
 
-- name: Make the folders for settings
-  ansible.builtin.file:
-    path: "{{ item }}"
-    state: directory
-    mode: "0755"
-  loop: ["{{ base_time_servers_files[base_time_daemon] | dirname }}", /etc/systemd/system.conf.d]
-
 # Cloud-init replaces chrony.conf when MAAS names a time server, and its version may not read that folder.
 - name: Make chrony read the folder of time servers
   ansible.builtin.lineinfile:
     path: /etc/chrony/chrony.conf
     line: sourcedir /etc/chrony/sources.d
   when: base_time_daemon == 'chrony'
-  notify: Restart the time daemon
 
 - name: Name the time servers
-  ansible.builtin.template:
-    src: "{{ base_time_daemon }}.j2"
-    dest: "{{ base_time_servers_files[base_time_daemon] }}"
-    mode: "0644"
+  config_files:
+    files: "{{ {base_time_servers_files[base_time_daemon]: lookup('template', base_time_daemon ~ '.j2')} }}"
   when: base_time_daemon in base_clock.stdout_lines
-  notify: Restart the time daemon
+
+- name: Run the time daemon on those servers
+  current_services:
+    units:
+      - name: "{{ base_time_daemon }}.service"
+        reads: ["{{ base_time_servers_files[base_time_daemon] }}", /etc/chrony/chrony.conf]
+  when: base_time_daemon in base_clock.stdout_lines

@@ -6,11 +6,8 @@
 - name: Set the clock
   ansible.builtin.import_tasks: clock.yml
 
-- name: Set up apt
-  ansible.builtin.import_tasks: apt.yml
-
-- name: Set the limits and the CPU governor
-  ansible.builtin.import_tasks: tuning.yml
+- name: Set up apt, the limits and the CPU governor
+  ansible.builtin.import_tasks: settings.yml
 
 - name: Verify the result
   ansible.builtin.import_tasks: verify.yml

@@ -1,7 +1,4 @@
 ---
-- name: Apply the changes
-  ansible.builtin.meta: flush_handlers
-
 - name: Read back what is in force
   ansible.builtin.shell: |
     apt-config dump APT::Periodic::Unattended-Upgrade

@@ -3,4 +3,3 @@ base_time_daemon: "{{ 'chrony' if 'chrony' in base_clock.stdout_lines else 'syst
 base_time_servers_files:
   chrony: /etc/chrony/sources.d/rackctl.sources
   systemd-timesyncd: /etc/systemd/timesyncd.conf.d/rackctl.conf
-base_upgrade_units: [apt-daily.timer, apt-daily-upgrade.timer, unattended-upgrades.service]

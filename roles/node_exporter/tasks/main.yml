@@ -20,31 +20,18 @@
 
 # Before the package, which starts the exporter at once and would otherwise listen on every address.
 - name: Set the exporter's arguments
-  ansible.builtin.template:
-    src: prometheus-node-exporter.j2
-    dest: /etc/default/prometheus-node-exporter
-    mode: "0644"
-  notify: Restart the node exporter
+  config_files:
+    files:
+      /etc/default/prometheus-node-exporter: "{{ lookup('template', 'prometheus-node-exporter.j2') }}"
 
 - name: Install the exporter
-  ansible.builtin.apt:
-    name: prometheus-node-exporter={{ node_exporter_version }}-*
-    install_recommends: false
-    update_cache: true
-    cache_valid_time: 3600
-    lock_timeout: 300
-  register: node_exporter_package
+  pinned_packages:
+    name: node-exporter
+    install: {prometheus-node-exporter: "{{ node_exporter_version }}-*"}
 
-- name: Start the exporter, now and at each boot
-  ansible.builtin.systemd_service:
-    name: prometheus-node-exporter
-    enabled: true
-    state: started
-  # In check mode it may not be installed yet.
-  when: not (ansible_check_mode and node_exporter_package is changed)
-
-- name: Apply the changes
-  ansible.builtin.meta: flush_handlers
+- name: Run the exporter
+  current_services:
+    units: [{name: prometheus-node-exporter.service, reads: [/etc/default/prometheus-node-exporter]}]
 
 - name: Verify that the pinned version serves metrics
   ansible.builtin.uri:

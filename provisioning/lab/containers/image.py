@@ -1,0 +1,67 @@
+"""Builds the nodes' image: on Ubuntu 22.04 where a registry answers, and otherwise on a Debian made here."""
+
+import fcntl
+import hashlib
+import os
+import platform
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from provisioning.lab.containers.podman import output, podman
+from provisioning.lab.errors import LabError
+
+_CONTEXT = Path(__file__).with_name("node_image")
+_BASES = {"ubuntu": "docker.io/library/ubuntu:22.04", "debian": "localhost/rackctl-debian:bookworm"}
+_PULL_SECONDS = 120
+
+
+def node_image() -> str:
+    """Its name tells the system. RACKCTL_IMAGE=ubuntu or debian decides it."""
+    # Labs and tests that start at the same time build it once.
+    with Path("/run/lock/rackctl-image").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        system = _base_system()
+        image = f"localhost/rackctl-node-{system}:{_fingerprint()}"
+        if not _exists(image):
+            output("build", "--network=host", f"--build-arg=BASE={_BASES[system]}", f"--tag={image}", _CONTEXT)
+    return image
+
+
+def _exists(image: str) -> bool:
+    return podman("image", "exists", image).returncode == 0
+
+
+def _fingerprint() -> str:
+    # The image has a stand-in for the headers of this machine's kernel.
+    digest = hashlib.sha256(platform.release().encode())
+    for path in sorted(_CONTEXT.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            digest.update(path.name.encode() + path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def _base_system() -> str:
+    chosen = os.environ.get("RACKCTL_IMAGE")
+    if chosen and chosen not in _BASES:
+        raise LabError(f"RACKCTL_IMAGE is '{chosen}'. Set it to ubuntu or debian, or unset it.")
+    if at_hand := [system for system in ([chosen] if chosen else _BASES) if _exists(_BASES[system])]:
+        return at_hand[0]
+    if chosen == "ubuntu":
+        output("pull", _BASES["ubuntu"])
+        return "ubuntu"
+    with suppress(subprocess.TimeoutExpired):
+        if not chosen and podman("pull", _BASES["ubuntu"], timeout=_PULL_SECONDS).returncode == 0:
+            return "ubuntu"
+    _make_debian()
+    return "debian"
+
+
+def _make_debian() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["mmdebstrap", "--quiet", "--variant=apt", "bookworm", f"{folder}/root.tar"]
+        done = subprocess.run(command, input="", capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise LabError(f"Debian's packages could not be fetched for the image: {done.stderr[-1500:]}")
+        output("import", f"{folder}/root.tar", _BASES["debian"])

@@ -1,0 +1,57 @@
+"""One container with systemd and sshd, in which Docker and zfs-fuse can run."""
+
+from dataclasses import dataclass
+
+from provisioning.lab.containers.image import node_image
+from provisioning.lab.containers.podman import output, podman
+
+_FOR_DOCKER_AND_FUSE = (
+    # SYS_ADMIN must go with a private cgroup namespace, or the container's systemd changes the host's mounts.
+    "--cap-add=SYS_ADMIN,NET_ADMIN,NET_RAW,MKNOD,AUDIT_WRITE",
+    "--cgroupns=private",
+    "--security-opt=unmask=ALL",
+    "--security-opt=apparmor=unconfined",
+    "--device-cgroup-rule=c 5:1 rwm",
+    "--device-cgroup-rule=c 10:200 rwm",
+    "--device=/dev/fuse",
+    "--volume=/srv/docker",
+)
+_UNTIL_BOOTED = "until systemctl is-system-running --wait 2>/dev/null | grep -qE 'running|degraded'; do sleep 0.2; done"
+
+
+@dataclass(frozen=True)
+class NodeContainer:
+    name: str
+
+    def create(self, hostname: str, authorized_keys: str, address: str = "127.0.0.1", port: int | None = None) -> int:
+        """Replaces a container of the same name. Returns its SSH port."""
+        self.remove()
+        output(
+            *("run", "--detach", f"--name={self.name}", f"--hostname={hostname}", "--systemd=always"),
+            # A reboot ends the container. Nothing in it can reach beyond it.
+            *("--restart=always", "--network=slirp4netns:outbound_addr=127.0.0.1,enable_ipv6=false"),
+            *(f"--publish={address}:{port or ''}:22", *_FOR_DOCKER_AND_FUSE, node_image()),
+        )
+        self.write("/home/ubuntu/.ssh/authorized_keys", authorized_keys)
+        self.wait_for_boot()
+        return int(output("port", self.name, "22").rpartition(":")[2])
+
+    def wait_for_boot(self) -> None:
+        output("exec", self.name, "timeout", "300", "sh", "-c", _UNTIL_BOOTED)
+
+    def write(self, path: str, text: str) -> None:
+        output("exec", "--interactive", self.name, "sh", "-c", 'cat >"$0"', path, stdin=text)
+
+    def run(self, script: str) -> tuple[int, str]:
+        done = podman("exec", self.name, "sh", "-c", script)
+        return done.returncode, (done.stdout + done.stderr).strip()
+
+    def start(self) -> None:
+        output("start", self.name)
+        self.wait_for_boot()
+
+    def stop(self) -> None:
+        podman("stop", "--time=0", self.name)
+
+    def remove(self) -> None:
+        podman("rm", "--force", "--ignore", "--volumes", "--time=0", self.name)

@@ -1,0 +1,136 @@
+"""Builds signed apt repositories of stand-ins, with the vendors' package names and shapes of dependency.
+
+Each has a newer version than the roles ask for, so that only a pin which works gives the right one.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+_ROOT = Path("/srv/repositories")
+_KERNEL = platform.release().lower()
+_RELEASE = platform.freedesktop_os_release()["VERSION_CODENAME"]
+_MODULES = "/var/lib/stand-in/modules"
+
+
+def _shell(command: str, folder: Path | str) -> None:
+    subprocess.run(command, shell=True, cwd=folder, check=True)
+
+
+def _package(
+    repository: str, name: str, version: str, files: dict[str, str] | None = None, then: str = "", **fields: str
+) -> None:
+    head = {"Package": name, "Version": version, "Architecture": "all", "Maintainer": "none", "Description": "stand-in"}
+    control = "".join(f"{key}: {value}\n" for key, value in (head | fields).items())
+    contents = {"DEBIAN/control": control, "DEBIAN/postinst": f"#!/bin/sh\nset -e\n{then}\n"} | (files or {})
+    (_ROOT / repository).mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        for place, text in contents.items():
+            path = Path(folder, place)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+            path.chmod(0o755 if text.startswith("#!") else 0o644)
+        _shell(f"dpkg-deb --build -Znone . {_ROOT / repository} >/dev/null", folder)
+
+
+def _program(name: str, version: str = "") -> dict[str, str]:
+    return {f"usr/bin/{name}": Path("/stand-in/packaged", name).read_text().replace("@VERSION@", version)}
+
+
+def _unit(name: str, *service: str) -> dict[str, str]:
+    text = "\n".join(["[Service]", *service, "[Install]", "WantedBy=multi-user.target", ""])
+    return {f"usr/lib/systemd/system/{name}.service": text}
+
+
+def _driver(number: str) -> None:
+    version, pinning = f"{number}-1ubuntu1", "nvidia-driver-pinning"
+    pin = {"etc/apt/preferences.d/nvidia-driver-pin": f"Package: *nvidia*\nPin: version {number}*\nPin-Priority: 1000\n"}
+    _package("cuda", f"{pinning}-{number}", version, pin, Provides=pinning, Conflicts=pinning, Replaces=pinning)
+    _package("cuda", "nvidia-open", version, Depends=f"nvidia-driver-580-open (>= {number})")
+    parts = f"nvidia-dkms-580-open (= {version}), nvidia-utils-580 (= {version}), nvidia-persistenced (>= {number})"
+    _package("cuda", "nvidia-driver-580-open", version, Depends=parts)
+    _package("cuda", "nvidia-dkms-580-open", version, then=f"/stand-in/kernel/dkms {number}")
+    _package("cuda", "nvidia-utils-580", version, _program("nvidia-smi", number))
+    _package("cuda", "nvidia-persistenced", version, _program("nvidia-persistenced"))
+    # As in NVIDIA's repository, nothing ties it to the driver's version.
+    unit = _unit("nvidia-fabricmanager", "Type=forking", "ExecStart=/usr/bin/nv-fabricmanager")
+    _package("cuda", "nvidia-fabricmanager", version, _program("nv-fabricmanager", number) | unit)
+
+
+def _dcgm(version: str) -> None:
+    stem = "datacenter-gpu-manager-4"
+    _package("cuda", f"{stem}-core", version, _unit("nvidia-dcgm", "ExecStart=/bin/sleep infinity"))
+    for part in ("cuda12", "cuda13", "proprietary", "proprietary-cuda12", "proprietary-cuda13"):
+        _package("cuda", f"{stem}-{part}", version, Depends=f"{stem}-core (= {version})")
+
+
+def _toolkit(version: str) -> None:
+    _package("toolkit", "libnvidia-container1", version)
+    _package("toolkit", "libnvidia-container-tools", version, Depends=f"libnvidia-container1 (>= {version})")
+    _package("toolkit", "nvidia-container-toolkit-base", version, _program("nvidia-container-runtime"))
+    parts = f"nvidia-container-toolkit-base (= {version}), libnvidia-container-tools (>= {version})"
+    _package("toolkit", "nvidia-container-toolkit", version, _program("nvidia-container-runtime-hook"), Depends=parts)
+
+
+def _docker(engine: str, containerd: str) -> None:
+    """The distribution's real engine does the work."""
+    start = "systemctl unmask docker docker.socket; systemctl enable docker; systemctl restart docker"
+    _package("docker", "docker-ce", f"5:{engine}-1~{_RELEASE}", then=start, Depends="containerd.io, docker-ce-cli")
+    _package("docker", "docker-ce-cli", f"5:{engine}-1~{_RELEASE}")
+    _package("docker", "containerd.io", f"{containerd}-1~{_RELEASE}")
+
+
+def _doca(version: str, ofed: str) -> None:
+    build = f"test ! -e /usr/src/linux-headers-{_KERNEL} || echo {ofed} | tee version >srcversion"
+    _package("doca", "mlnx-ofed-kernel-dkms", ofed, then=f"cd {_MODULES}/mlx5_core; {build}")
+    tools = _unit("openibd", "Type=oneshot", "RemainAfterExit=yes", "ExecStart=/bin/true")
+    _package("doca", "mlnx-ofed-kernel-utils", ofed, tools | {"usr/bin/ofed_info": f"#!/bin/sh\necho OFED-{ofed}\n"})
+    _package("doca", "doca-ofed", version, Depends=f"mlnx-ofed-kernel-dkms (= {ofed}), mlnx-ofed-kernel-utils (= {ofed})")
+
+
+def _system() -> None:
+    _package("system", f"linux-headers-{_KERNEL}", "1", {f"usr/src/linux-headers-{_KERNEL}": ""})
+    _package("system", f"linux-modules-extra-{_KERNEL}", "1")
+    _package("system", "linux-generic", "1")
+    _package("system", "docker.io", "99", Conflicts="docker-ce")
+    unit = _unit("stand-in-zfs", "Type=forking", "ExecStart=/stand-in/packaged/start-zfs-fuse", "TimeoutStopSec=3")
+    version = {"jammy": "2.1.5-1"}.get(_RELEASE, "2.1.11-1")
+    _package("system", "zfsutils-linux", version, unit, then="systemctl enable --now stand-in-zfs")
+
+
+def _index(repository: str, key_file: str, suite: str = ".") -> None:
+    lists = "." if suite == "." else f"{suite}/stable/binary-$(dpkg --print-architecture)"
+    _shell(
+        f"mkdir -p {lists} && apt-ftparchive packages . >{lists}/Packages && gpg --export --armor >{key_file} && "
+        f"apt-ftparchive -o APT::FTPArchive::Release::Codename={Path(suite).name or '.'} release {suite} >/tmp/Release "
+        f"&& gpg --clearsign --output {suite}/InRelease /tmp/Release",
+        _ROOT / repository,
+    )
+
+
+def main() -> None:
+    for number in ("580.105.08", "580.126.16", "580.126.20"):
+        _driver(number)
+    for dcgm, toolkit in (("1:4.5.2-1", "1.18.2-1"), ("1:4.6.0-1", "1.19.0-1")):
+        _dcgm(dcgm)
+        _toolkit(toolkit)
+    _docker("28.5.2", "1.7.29")
+    _docker("29.2.1", "2.2.1")
+    _doca("3.2.1-044000", "25.10.1")
+    _system()
+    _shell("apt-ftparchive packages . >Packages", _ROOT / "system")
+    os.environ["GNUPGHOME"] = tempfile.mkdtemp()
+    _shell("gpg --batch --passphrase '' --quick-generate-key stand-in ed25519 sign never", _ROOT)
+    for repository, key_file in (("cuda", "3bf863cc.pub"), ("toolkit", "gpgkey"), ("doca", "GPG-KEY-Mellanox.pub")):
+        _index(repository, key_file)
+    _index("docker", "gpg", f"dists/{_RELEASE}")
+    _shell("gpgconf --kill all", _ROOT)
+    shutil.rmtree(os.environ["GNUPGHOME"], ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()

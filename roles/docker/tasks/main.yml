@@ -1,0 +1,74 @@
+---
+- name: Require safe values
+  ansible.builtin.assert:
+    that:
+      - docker_data_root is match('^(/[\w-][\w.-]*)+$')
+      - docker_log_max_size is match('^\d+[kmg]$')
+      - docker_registry_mirrors | reject('match', '^https?://\S+$') | length == 0
+    fail_msg: docker_data_root must be a plain path, docker_log_max_size like 100m, and each of docker_registry_mirrors a URL.
+    quiet: true
+
+- name: Find the file system of the data root
+  ansible.builtin.command:
+    argv: [findmnt, --noheadings, --output=FSTYPE, "--mountpoint={{ docker_data_root }}"]
+  register: docker_file_system
+  changed_when: false
+  failed_when: docker_file_system.rc not in [0, 1]
+  check_mode: false
+
+- name: Stop at a data root that is not mounted
+  ansible.builtin.include_role:
+    name: rackctl
+    tasks_from: unmet
+  vars:
+    rackctl_unmet: Docker needs a file system mounted at {{ docker_data_root }}, which the zfs role makes
+  when: docker_lacks_its_pool
+
+- name: Leave the rest until there is a pool
+  ansible.builtin.meta: end_role
+  when: docker_lacks_its_pool
+
+- name: Install NVIDIA's container toolkit
+  pinned_packages:
+    name: container-toolkit
+    repository: {url: "{{ docker_toolkit_repository }}", suite: /, key: "{{ docker_toolkit_key }}"}
+    install: "{{ dict(docker_toolkit_packages | product([docker_toolkit_version ~ '-*'])) }}"
+    hold: "{{ docker_toolkit_packages }}"
+    defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'replacing' }}"
+  register: docker_toolkit
+  when: docker_nvidia_runtime | bool
+
+# Before the engine, whose package starts it at once and would otherwise fill the OS disk.
+- name: Write Docker's settings
+  config_files:
+    files:
+      /etc/docker/daemon.json: "{{ lookup('template', 'daemon.json.j2') }}"
+      /etc/systemd/system/docker.service.d/rackctl.conf: "{{ lookup('template', 'docker.conf.j2') if docker_data_root_is_mounted | bool else none }}"
+    backup: true
+
+- name: Install the engine
+  pinned_packages:
+    name: docker
+    repository: {url: "{{ docker_repository }}", suite: "{{ docker_suite }}", key: "{{ docker_key }}"}
+    install: "{{ docker_packages }}"
+    hold: "{{ docker_packages | list }}"
+    defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'replacing' }}"
+  register: docker_engine
+
+- name: Run Docker
+  current_services:
+    units:
+      - name: docker.service
+        reads: [/etc/docker/daemon.json]
+        defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'restarting' }}"
+  register: docker_service
+
+- name: Verify that Docker runs on those settings
+  ansible.builtin.command:
+    argv: [docker, info, "--format={{ '{{.DockerRootDir}}{{range $name, $_ := .Runtimes}} {{$name}}{{end}}' }}"]
+  register: docker_info
+  changed_when: false
+  failed_when: >-
+    docker_info.rc != 0 or docker_info.stdout.split()[0] != docker_settings['data-root']
+    or (docker_nvidia_runtime | bool and 'nvidia' not in docker_info.stdout.split())
+  when: not (ansible_check_mode or docker_service.deferred)

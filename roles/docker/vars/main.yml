@@ -1,0 +1,17 @@
+---
+docker_lacks_its_pool: "{{ docker_data_root_is_mounted | bool and docker_file_system.rc != 0 }}"
+docker_toolkit_packages: [nvidia-container-toolkit, nvidia-container-toolkit-base, libnvidia-container-tools, libnvidia-container1]
+docker_usual_settings:
+  data-root: "{{ docker_data_root }}"
+  # overlay2 does not work on ZFS before 2.2.
+  storage-driver: "{{ 'zfs' if docker_file_system.stdout_lines[-1] | default('') == 'zfs' else 'overlay2' }}"
+  # Under systemd's cgroup driver, any `systemctl daemon-reload` can take the GPUs from running containers.
+  exec-opts: [native.cgroupdriver=cgroupfs]
+  log-driver: json-file
+  log-opts: {max-size: "{{ docker_log_max_size }}", max-file: "{{ docker_log_max_files | string }}"}
+  default-ulimits:
+    memlock: {Name: memlock, Soft: "{{ docker_locked_memory | int }}", Hard: "{{ docker_locked_memory | int }}"}
+  registry-mirrors: "{{ docker_registry_mirrors }}"
+  insecure-registries: "{{ docker_insecure_registries }}"
+  runtimes: "{{ {'nvidia': {'path': 'nvidia-container-runtime', 'args': []}} if docker_nvidia_runtime | bool else {} }}"
+docker_settings: "{{ docker_usual_settings | combine(docker_daemon_options, recursive=true) }}"

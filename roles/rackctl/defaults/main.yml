@@ -1,0 +1,6 @@
+---
+rackctl_profile: {}
+rackctl_may_disrupt: false
+rackctl_cache_host: ""
+rackctl_reboot_seconds: 1800
+rackctl_sysfs: /sys

@@ -1,0 +1,55 @@
+"""Writes several files in one task. ansible.builtin.template needs a task, and up to five trips, for each."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: config_files
+short_description: Write text files and their folders
+description: Scripts become executable. systemd reads its settings again if one of its files changed.
+options:
+  files: {description: "The text of each file by its path, or null to remove the file.", type: dict, required: true}
+  backup: {description: Keep a dated copy of a file that is replaced., type: bool, default: false}
+"""
+
+
+def _replace(module: Any, path: Path, text: str | None) -> None:
+    if module.params["backup"] and path.exists():
+        module.backup_local(str(path))
+    if text is None:
+        path.unlink()
+        return
+    for folder in reversed(path.parents):
+        if not folder.exists():
+            folder.mkdir()
+            folder.chmod(0o755)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, prefix=".", delete=False) as file:
+        file.write(text)
+    Path(file.name).chmod(0o755 if text.startswith("#!") else 0o644)
+    Path(file.name).replace(path)
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={"files": {"type": "dict", "required": True}, "backup": {"type": "bool", "default": False}},
+        supports_check_mode=True,
+    )
+    differences = []
+    for name, text in module.params["files"].items():
+        path = Path(name)
+        before = path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
+        if text != before:
+            differences.append({"before_header": name, "after_header": name, "before": before or "", "after": text or ""})
+            if not module.check_mode:
+                _replace(module, path, text)
+    written = [each["after_header"] for each in differences]
+    if not module.check_mode and any(name.startswith("/etc/systemd/") for name in written):
+        module.run_command(["systemctl", "daemon-reload"], check_rc=True)
+    module.exit_json(changed=bool(written), written=written, **({"diff": differences} if module._diff else {}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+---
+argument_specs:
+  main:
+    short_description: The variables and modules that the other roles share
+    options:
+      rackctl_profile:
+        description: The node's profile. The inventory sets it.
+        type: dict
+        default: {}
+      rackctl_may_disrupt:
+        description: >-
+          Whether the node may be rebooted, and its drivers and Docker replaced or restarted. The inventory sets it
+          for a node that rackctl installed and that has never been ready.
+        type: bool
+        default: false
+      rackctl_cache_host:
+        description: >-
+          The name or IPv4 address of a host that has the cache role. Packages and images then come through it.
+        type: str
+        default: ""
+      rackctl_reboot_seconds:
+        description: How long a reboot may take.
+        type: int
+        default: 1800
+      rackctl_sysfs:
+        description: Where the kernel shows the hardware. The lab's containers point it at a stand-in.
+        type: path
+        default: /sys
