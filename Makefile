@@ -3,13 +3,17 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test lint bench install dev system-packages
+.PHONY: demo test test-vm lint bench bench-ansible install dev system-packages
 
 demo: install
 	.venv/bin/rackctl demo --site demo-site --nodes 20 --seed 2
 
 test: dev system-packages lint
 	.venv/bin/pytest --numprocesses 3 --dist worksteal
+
+test-vm: dev
+	@tests/install-system-packages qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs
+	CI=true .venv/bin/pytest -m vm tests/vm
 
 lint: dev
 	.venv/bin/ruff check
@@ -20,6 +24,9 @@ lint: dev
 
 bench: dev
 	.venv/bin/python benchmarks/audit.py
+
+bench-ansible: dev system-packages
+	.venv/bin/python -m benchmarks.ansible_cpu
 
 install: $(UV)
 	$(UV) sync --quiet --locked --inexact --no-dev

@@ -2,7 +2,7 @@
 - name: Configure the caches
   hosts: service_cache
   become: true
-  gather_subset: ["!all", "!min", distribution]
+  gather_subset: ["!all", "!min", distribution, dns]
   roles:
     - {role: cache, tags: [cache]}
 

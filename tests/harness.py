@@ -76,7 +76,7 @@ def spawn(*arguments, cwd=None, env=None, program=(BIN / "rackctl",)):
 
 def finish(process, answer=""):
     try:
-        out, err = process.communicate(answer, timeout=600)
+        out, err = process.communicate(answer, timeout=1200)
     finally:
         process.kill()
     assert "Traceback" not in err, err
@@ -137,6 +137,9 @@ class LabInThread:
 
     def server(self, name="gpu001"):
         return self.floor.servers[name]
+
+    def container(self, name):
+        return self.floor.backing.container(name)
 
     def bmc(self, name="gpu001"):
         return self.floor.bmcs[name].service

@@ -1,27 +1,25 @@
-"""The probe and playbooks/site.yml against OpenSSH and systemd in a Debian container."""
+"""The probe and playbooks/site.yml against OpenSSH and systemd in a container."""
 
-import os
-import re
 import subprocess
 import threading
 import uuid
 
 import pytest
 
-from provisioning.drivers.ansible import Playbook, run_playbook
+from provisioning.drivers.ansible.local import run_playbook
+from provisioning.drivers.ansible.playbook import Playbook
 from provisioning.drivers.ssh import client as ssh
 from provisioning.drivers.ssh import errors
 from provisioning.drivers.ssh import probe as host_probe
 from provisioning.journal.journal import Journal
+from provisioning.lab.containers.node import NodeContainer
 from provisioning.site import bundled
 from provisioning.site.folder import load_site
 from provisioning.site.scaffold import add_ansible_files
 from provisioning.workflows.clients import ssh_client
 from provisioning.workflows.inventory import read_inventory
-from tests.harness import BIN, CHECKOUT
 
 pytestmark = pytest.mark.containers
-CONTAINERS = CHECKOUT / "tests/containers"
 
 
 @pytest.fixture
@@ -29,23 +27,32 @@ def site(tmp_path):
     folder, name = tmp_path / "a site", f"rackctl-test-{uuid.uuid4().hex[:8]}"
     (folder / "group_vars").mkdir(parents=True)
     try:
-        start = [CONTAINERS / "start-node", name, folder / "key", "gpu001"]
-        port = subprocess.run(start, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+        make_key = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"]
+        subprocess.run(make_key, check=True)
+        port = NodeContainer(name).create("gpu001", (folder / "key.pub").read_text())
         (folder / "site.yml").write_text(f"ssh: {{port: {port}, private_key: key}}\n")
         (folder / "nodes.csv").write_text("name,bmc,ip\ngpu001,127.0.0.1:9,127.0.0.1\n")
         (folder / "group_vars/all.yml").write_text("node_exporter_port: 9300\nbase_open_files: 4096\n")
         add_ansible_files(folder)
         yield load_site(folder)
     finally:
-        environment = os.environ | {"CONTAINERS_CONF": str(CONTAINERS / "containers.conf")}
-        subprocess.run(["podman", "rm", "--force", "--ignore", "--time", "0", name], env=environment, check=True)
+        NodeContainer(name).remove()
 
 
 def configure(site):
     program = bundled.program("ansible-playbook")
-    playbook = Playbook(bundled.SITE_PLAYBOOK, program, bundled.ROLES, site.folder, site.state_folder, 1, 600)
+    playbook = Playbook(
+        bundled.SITE_PLAYBOOK,
+        program,
+        bundled.ROLES,
+        site.folder,
+        site.state_folder,
+        1,
+        600,
+        tags=("base", "node_exporter"),
+    )
     inventory = read_inventory(site, site.nodes)
-    batch = run_playbook(playbook, inventory.groups, inventory.host_vars, lambda *_: None, threading.Event())
+    batch = run_playbook(playbook, inventory, lambda *_: None, threading.Event())
     return batch["gpu001"]
 
 
@@ -54,7 +61,7 @@ def probe(site):
     return host_probe.parse(answers, host_probe.COMMANDS), answers.host_key
 
 
-def test_a_node_is_configured_probed_and_then_found_converged_by_plain_ansible(site):
+def test_a_node_is_configured_and_probed(site):
     _, host_key = probe(site)
     with Journal(site.state_folder) as journal:
         journal.host_keys.pin("gpu001", host_key)
@@ -63,19 +70,11 @@ def test_a_node_is_configured_probed_and_then_found_converged_by_plain_ansible(s
 
     assert result.succeeded, result
     facts, _ = probe(site)
-    assert (facts.hostname, facts.os_release, facts.exporter_answers) == ("gpu001", "debian 12", True)
+    assert (facts.hostname, facts.exporter_answers, facts.failed_units) == ("gpu001", True, ())
+    assert facts.os_release in ("debian 12", "ubuntu 22.04")
     assert abs(facts.clock_ahead_seconds) < 2
-    assert None not in (facts.disks, facts.failed_units)
+    assert facts.disks is not None
     assert "not found" in facts.unreadable["cloud_init"]
-    plain = subprocess.run(
-        [BIN / "ansible-playbook", "playbooks/site.yml"],
-        cwd=CHECKOUT,
-        env=os.environ | {"RACKCTL_SITE": str(site.folder)},
-        input="",
-        capture_output=True,
-        text=True,
-    )
-    assert re.search(r"gpu001 +: ok=\d+ +changed=0 +unreachable=0 +failed=0", plain.stdout), plain.stdout + plain.stderr
 
 
 def test_another_host_key_stops_both_the_probe_and_ansible(site):

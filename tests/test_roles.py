@@ -1,5 +1,6 @@
-"""The roles: their Molecule scenarios, and what must agree between their files."""
+"""The roles: their Molecule scenarios, what must agree between their files, and their variables on Ubuntu."""
 
+import json
 import os
 import subprocess
 
@@ -9,6 +10,7 @@ import yaml
 from tests.harness import BIN, CHECKOUT
 
 ROLES = sorted(path.name for path in (CHECKOUT / "roles").iterdir())
+REHEARSAL = "provisioning/lab/playbooks/rehearse.yml"
 
 
 def load(path):
@@ -26,12 +28,84 @@ def test_the_molecule_scenario(role):
 
 @pytest.mark.parametrize("role", ROLES)
 def test_defaults_agree_with_the_argument_specs(role):
+    """A default that depends on other variables is described in words."""
     options = load(f"roles/{role}/meta/argument_specs.yml")["argument_specs"]["main"]["options"]
-    assert load(f"roles/{role}/defaults/main.yml") == {name: option["default"] for name, option in options.items()}
+    defaults = load(f"roles/{role}/defaults/main.yml")
+    plain = {name: None if "{{" in json.dumps(value) else value for name, value in defaults.items()}
+    assert plain == {name: option.get("default") for name, option in options.items()}
 
 
 def test_the_lab_rehearses_the_roles_that_the_playbook_runs():
-    real, rehearsed = (
-        load(path)[0]["roles"] for path in ("playbooks/site.yml", "provisioning/lab/playbooks/rehearse.yml")
-    )
+    real, rehearsed = (load(path)[0]["roles"] for path in ("playbooks/site.yml", REHEARSAL))
     assert [each["role"] for each in real] == [each["role"] for each in rehearsed]
+
+
+def on_jammy(folder, expressions, **variables):
+    """Evaluates with every role's variables, after their specs have validated them."""
+    profile = {"gpus": {"count": 8}, "infiniband_ports": {"count": 8}, "data_drives": {"count": 8, "min_gb": 3000}}
+    values = "{{ {" + ", ".join(f"{json.dumps(each)}: {each}" for each in expressions) + "} | to_json }}"
+    play = load(REHEARSAL)[0] | {
+        "hosts": "localhost",
+        "roles": [{"role": role, "tags": ["never"]} for role in ROLES],
+        "tasks": [{"copy": {"dest": str(folder / "values"), "content": values}}],
+    }
+    (folder / "play.yml").write_text(json.dumps([play]))
+    done = subprocess.run(
+        [BIN / "ansible-playbook", "-i,", "-e", json.dumps({"rackctl_profile": profile} | variables), "play.yml"],
+        cwd=folder,
+        env=os.environ | {"ANSIBLE_ROLES_PATH": str(CHECKOUT / "roles")},
+        input="",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads((folder / "values").read_text())
+
+
+CUDA = "developer.download.nvidia.com/compute/cuda/repos/ubuntu2204/x86_64"
+DOCA = "linux.mellanox.com/public/repo/doca/3.2.1/ubuntu22.04/x86_64"
+KEYS = {
+    "nvidia_driver_key": f"https://{CUDA}/3bf863cc.pub",
+    "dcgm_exporter_key": f"https://{CUDA}/3bf863cc.pub",
+    "infiniband_doca_key": f"https://{DOCA}/GPG-KEY-Mellanox.pub",
+    "docker_key": "https://download.docker.com/linux/ubuntu/gpg",
+}
+AS_SHIPPED = KEYS | {
+    "nvidia_driver_repository": f"https://{CUDA}",
+    "dcgm_exporter_repository": f"https://{CUDA}",
+    "infiniband_doca_repository": f"https://{DOCA}",
+    "infiniband_inbox_packages[-1]": "linux-modules-extra-5.15.0-161-generic",
+    "nvidia_driver_pinning_packages": ["nvidia-driver-pinning-580.126.16"],
+    "nvidia_driver_paired_packages": ["nvidia-open", "nvidia-fabricmanager"],
+    "dcgm_exporter_packages[1]": "datacenter-gpu-manager-4-cuda13",
+    "dcgm_exporter_reference": "nvcr.io/nvidia/k8s/dcgm-exporter:4.5.3-4.8.2-distroless",
+    "docker_suite": "jammy stable",
+    "docker_data_root": "/data/docker",
+    "docker_settings['default-ulimits'].memlock.Soft": -1,
+    "node_exporter_version": "1.3.1",
+    "zfs_drives": 8,
+    "[zfs_versions, cache_versions, monitoring_versions] | selectattr('jammy') | length": 3,
+}
+THROUGH_A_CACHE = KEYS | {
+    "nvidia_driver_repository": f"http://{CUDA}",
+    "docker_settings['registry-mirrors']": ["http://192.0.2.3:5000"],
+    "dcgm_exporter_registry": "192.0.2.3:5001",
+}
+AN_OLDER_BRANCH = {
+    "nvidia_driver_paired_packages": ["nvidia-open", "nvidia-fabricmanager-570"],
+    "dcgm_exporter_packages[1]": "datacenter-gpu-manager-4-cuda12",
+}
+NO_POOL_OR_GPU = {"docker_data_root": "/var/lib/docker", "docker_settings.runtimes": {}, "dcgm_exporter_gpus": 0}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, AS_SHIPPED),
+        ({"rackctl_cache_host": "192.0.2.3"}, THROUGH_A_CACHE),
+        ({"nvidia_driver_version": "570.172.08"}, AN_OLDER_BRANCH),
+        ({"rackctl_profile": {"gpus": {"count": 0}, "data_drives": {"count": 0}}}, NO_POOL_OR_GPU),
+    ],
+)
+def test_the_variables_with_jammys_facts(tmp_path, variables, expected):
+    assert on_jammy(tmp_path, expected, **variables) == expected

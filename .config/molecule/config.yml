@@ -5,12 +5,15 @@ prerun: false
 driver: {name: default}
 provisioner:
   name: ansible
+  ansible_args: ["--inventory=${MOLECULE_PROJECT_DIRECTORY}/../../tests/containers/inventory"]
   env:
     ANSIBLE_ROLES_PATH: ${MOLECULE_PROJECT_DIRECTORY}/..
     ANSIBLE_PIPELINING: "true"
+    ANSIBLE_INTERNAL_POLL_INTERVAL: "0.02"
     ANSIBLE_PYTHON_INTERPRETER: /usr/bin/python3
   playbooks:
     create: ../../../../tests/containers/create.yml
+    converge: ../../../../tests/containers/converge.yml
     destroy: ../../../../tests/containers/destroy.yml
 scenario:
-  test_sequence: [destroy, create, prepare, check, converge, idempotence, verify, destroy]
+  test_sequence: [create, prepare, check, converge, idempotence, verify, destroy]

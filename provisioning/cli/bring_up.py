@@ -1,7 +1,5 @@
 """Commands that bring a rack up."""
 
-from dataclasses import replace
-
 import click
 
 from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked, tell
@@ -40,6 +38,8 @@ def up(call: Invocation, take_over: tuple[str, ...]) -> int:
     call.show(documents.statuses(found), summaries.statuses(found))
     if any(each.state is State.FAILED for each in found):
         tell(f"Tickets are in {site.path(site.settings.tickets.folder)}.")
+    if plan.equipment and any("monitoring" in each.roles for each in site.settings.service_hosts):
+        tell("`rackctl configure --services` adds the new nodes to the monitoring.")
     if site.settings.ansible.notice:
         tell(site.settings.ansible.notice)
     return exit_status(each.findings for each in found)
@@ -83,28 +83,6 @@ def adopt(call: Invocation) -> int:
         found = workflow.adopt(site, chosen, on_status)
     call.show(documents.statuses(found), summaries.statuses(found))
     return exit_status(each.findings for each in found)
-
-
-@click.command()
-@click.option("--tags", "-t", multiple=True, metavar="TAG,...", help="Run only the tasks with these tags.")
-@click.option("--check", is_flag=True, help="Change nothing, and say which tasks would.")
-@invoked(chooses=True, asks=True)
-def configure(call: Invocation, tags: tuple[str, ...], check: bool) -> int:
-    """Run the playbooks again on ready nodes, and verify them."""
-    from provisioning.report.progress import node_progress
-    from provisioning.workflows.hosts import configure as workflow
-
-    site, listed = call.site(), [tag.strip() for each in tags for tag in each.split(",")]
-    plan = workflow.plan_configure(site, call.chosen(site), listed, check=check)
-    lines = [*summaries.courses(plan.courses), *([f"Only the tags: {', '.join(listed)}"] if listed else [])]
-    if not replace(call, yes=call.yes or check).goes_ahead(lines, {"plan": plan.courses}):
-        return ALL_WELL
-    with node_progress() as on_status:
-        results = workflow.configure(plan, on_status)
-    call.show(documents.configured(results), summaries.configured(results, check=check))
-    if site.settings.ansible.notice:
-        tell(site.settings.ansible.notice)
-    return exit_status(each.status.findings for each in results)
 
 
 @click.group()

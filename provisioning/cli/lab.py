@@ -9,23 +9,46 @@ from typing import Any
 
 import click
 
-from provisioning.cli.invocation import ALL_WELL, FINDINGS, Command, Invocation, invoked, with_options
+from provisioning.cli.invocation import ALL_WELL, FINDINGS, Command, Invocation, invoked, tell, with_options
 from provisioning.lab import faults, remote
-from provisioning.lab.spec import MOST_NODES, Spec
+from provisioning.lab.spec import MOST_CONTAINERS, MOST_NODES, Spec
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import expand, fold
 from provisioning.report.terminal import grouped, table
 
+_NODES_WITH_CONTAINERS = 5
+
 
 def lab_options(nodes: int) -> Callable[[Command], Command]:
     return with_options(
-        click.option("--nodes", type=click.IntRange(1, MOST_NODES), default=nodes, show_default=True, help="How many."),
+        click.option(
+            "--nodes",
+            type=click.IntRange(1, MOST_NODES),
+            help=f"How many. Default: {nodes}, or {_NODES_WITH_CONTAINERS} with --containers.",
+            callback=lambda context, _, given: (
+                given or (_NODES_WITH_CONTAINERS if context.params["containers"] else nodes)
+            ),
+        ),
+        click.option(
+            "--containers",
+            is_flag=True,
+            is_eager=True,
+            help="Apply the real roles to containers. Needs root and Podman.",
+        ),
         click.option("--seed", type=int, default=1, show_default=True, help="Decides the parts and the faults."),
         click.option(
             "--speed", type=click.FloatRange(1, 5000), default=Spec.speed, show_default=True, help="Times real speed."
         ),
         click.option("--latency", type=click.FloatRange(0, 120), default=0.0, help="Seconds that each request takes."),
     )
+
+
+def checked(spec: Spec) -> Spec:
+    if spec.containers and (spec.tree or spec.nodes > MOST_CONTAINERS):
+        raise RackctlError(f"--containers goes with at most {MOST_CONTAINERS} --nodes, and not with --tree.")
+    if spec.containers:
+        tell("The containers' image is built at its first use, which takes a few minutes.")
+    return spec
 
 
 def lab_folder(call: Invocation) -> Path:
@@ -72,7 +95,7 @@ def start(call: Invocation, chosen_faults: tuple[str, ...], **values: Any) -> in
         raise RackctlError(f"--fault takes NODES=FAULT, such as gpu003=link.down, not '{bad[0]}'.")
     pairs = [(name, each.partition("=")[2]) for each in chosen_faults for name in expand(each.partition("=")[0])]
     folder = lab_folder(call)
-    spec = Spec(str(folder), faults=pairs, **values)
+    spec = checked(Spec(str(folder), faults=pairs, **values))
     if spec.faulty > (0 if spec.tree else spec.nodes):
         raise RackctlError("--faulty is more than the lab has simulated servers. Lower it, or leave out --tree.")
     process = remote.start(spec)

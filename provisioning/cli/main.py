@@ -14,7 +14,7 @@ from typing import NoReturn
 
 import click
 
-from provisioning.cli import bring_up, fleet, lab, repair, start
+from provisioning.cli import bring_up, configure, fleet, lab, repair, start
 from provisioning.cli.invocation import CANNOT_RUN, INTERRUPTED, tell
 from provisioning.lab.errors import LabError
 from provisioning.model.errors import RackctlError
@@ -22,7 +22,7 @@ from provisioning.model.errors import RackctlError
 _SECTIONS: dict[str, tuple[click.Command, ...]] = {
     "Start": (start.init, start.demo, lab.lab),
     "Know the fleet (reads only)": (fleet.nodes, fleet.audit, fleet.status, fleet.inventory),
-    "Bring up a rack": (bring_up.up, bring_up.hold, bring_up.adopt, bring_up.configure, bring_up.bmc),
+    "Bring up a rack": (bring_up.up, bring_up.hold, bring_up.adopt, configure.configure, bring_up.bmc),
     "Repair": (repair.tickets, repair.accept),
 }
 

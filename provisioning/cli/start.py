@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from provisioning.cli.invocation import ALL_WELL, FINDINGS, Invocation, invoked, tell
-from provisioning.cli.lab import injected_lines, lab_folder, lab_options, referee_lines
+from provisioning.cli.lab import checked, injected_lines, lab_folder, lab_options, referee_lines
 from provisioning.lab import remote
 from provisioning.lab.spec import Spec
 from provisioning.model.status import NodeStatus, State, Ticket, TicketState
@@ -44,7 +44,7 @@ def demo(call: Invocation, **values: Any) -> int:
     from provisioning.workflows.status import read_tickets
 
     folder = (call.folder or Path("demo-site")).resolve()
-    spec = Spec(str(folder), faulty=(values["nodes"] + 5) // 10, **values)
+    spec = checked(Spec(str(folder), faulty=(values["nodes"] + 5) // 10, **values))
     tell(f"Starting {spec.nodes} simulated XE9680s, {spec.faulty} of them faulty, at {spec.speed:g} times real speed.")
     with remote.running(spec):
         add_ansible_files(folder)
@@ -56,6 +56,7 @@ def demo(call: Invocation, **values: Any) -> int:
     surprises = _surprises(found, tickets, report["injected"])
     lines = [*summaries.statuses(found), "", *summaries.tickets(tickets), "", *injected_lines(report), *surprises]
     verdict = {key: report[key] for key in ("injected", "violations")}
+    verdict["roles"] = site.settings.ansible.notice
     call.show(documents.statuses(found) | verdict, [*lines, *referee_lines(report)])
     tell(
         str(site.settings.ansible.notice),

@@ -13,6 +13,7 @@ import asyncssh
 
 from provisioning.lab import certificates, faults, xe9680
 from provisioning.lab.clock import Clock
+from provisioning.lab.containers.backing import Backing
 from provisioning.lab.errors import LabError
 from provisioning.lab.maas import boots
 from provisioning.lab.maas.api import MaasApi
@@ -62,7 +63,9 @@ class Floor:
         self.region = Region(setup, Clock(spec.speed), self.referee)
         self.maas = MaasApi(self.region, (self.login[1], *self.api_key.split(":")), spec.latency)
         self._maas_listener = Listener(self.maas)
-        self.sshd = SshServers(MAAS_ADDRESS, Path(spec.folder, "lab", "rehearsed") if spec.rehearses else None)
+        self.backing = Backing(spec.folder, MAAS_ADDRESS) if spec.containers else None
+        rehearsed = Path(spec.folder, "lab", "rehearsed") if spec.rehearses else None
+        self.sshd = SshServers(MAAS_ADDRESS, rehearsed, self.backing)
 
     async def open(self) -> None:
         spec = self.spec
@@ -96,6 +99,8 @@ class Floor:
         for listener in (self._maas_listener, *(bmc.listener for bmc in self.bmcs.values())):
             listener.close()
         self.sshd.close()
+        if self.backing:
+            self.backing.close()
 
     def server(self, name: str) -> Server:
         if name not in self.servers:

@@ -17,7 +17,7 @@ from provisioning.lab.spec import Spec
 
 CONTACT_FILE = "lab/contact.json"
 READY = "ready"
-_STOP_SECONDS = 20
+_STOP_SECONDS = 120
 
 
 def ask(folder: Path, what: str = "report", **order: Any) -> dict[str, Any]:

@@ -1,4 +1,7 @@
-"""Answers a framed list of commands with what each tool would print on a lab server. Nothing is executed."""
+"""Answers a framed list of commands with what each tool would print on a lab server.
+
+Nothing is executed, except that a server's container answers for what the roles installed.
+"""
 
 import json
 import re
@@ -8,15 +11,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from provisioning.lab import xe9680
+from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.server import Server, System
 
 Output = tuple[int, str]
+_ABOUT_SOFTWARE = ("systemctl ", "curl ")
 
 
 class Shell:
-    def __init__(self, server: Server, system: System, rehearsed: Path | None) -> None:
+    def __init__(self, server: Server, system: System, rehearsed: Path | None, container: NodeContainer | None) -> None:
         """`rehearsed` is where the rehearsal of the roles leaves each node's files. None if there is no rehearsal."""
-        self._server, self._system, self._rehearsed = server, system, rehearsed
+        self._server, self._system, self._rehearsed, self._container = server, system, rehearsed, container
 
     def run(self, script: str) -> str:
         marker = next(iter(re.findall(r"^marker=(\S+)$", script, re.MULTILINE)), "")
@@ -30,6 +35,8 @@ class Shell:
 
     def _answer(self, command: str) -> Output:
         server, system = self._server, self._system
+        if self._container and command.startswith(_ABOUT_SOFTWARE) and "exporter.down" not in server.faults:
+            return self._container.run(command)
         tools: dict[str, Callable[[], Output]] = {
             r"date \+%s": lambda: (0, str(int(time.time()) - 3600 * ("clock.skewed" in server.faults))),
             r"uname -n": lambda: (0, system.hostname),

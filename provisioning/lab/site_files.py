@@ -34,6 +34,12 @@ _REHEARSED = (
 _WAITED = (
     f"Roles were neither applied nor rehearsed: past {MOST_REHEARSED_NODES} nodes, configure is only a timed wait."
 )
+_APPLIED = (
+    "The real roles were applied to {system} containers: base, docker and node_exporter with the real programs. "
+    "A container cannot take infiniband, nvidia_driver, dcgm_exporter or zfs as a server would, since it has no "
+    "hardware and loads no module: they ran on stand-ins for NVIDIA's packages and the devices, and on zfs-fuse."
+)
+_VARIABLES_HEADING = "# Written by the lab for its containers.\n"
 
 
 def require_free(folder: Path) -> None:
@@ -66,11 +72,25 @@ def write_site(floor: Floor) -> None:
     )
     (folder / "site.yml").write_text(_HEADING + yaml.safe_dump(_settings(floor), sort_keys=False, width=120))
     (folder / "profiles/xe9680.yml").write_text(yaml.safe_dump(_PROFILE, sort_keys=False, default_flow_style=None))
+    _write_container_variables(floor, folder)
     rows = [_row(floor, number, name) for number, name in enumerate(floor.bmcs, 1)]
     with (folder / "nodes.csv").open("w", newline="") as sheet:
         writer = csv.DictWriter(sheet, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
+
+
+def _write_container_variables(floor: Floor, folder: Path) -> None:
+    for stale in folder.glob("*_vars/*.yml"):
+        if stale.read_bytes().startswith(_VARIABLES_HEADING.encode()):
+            stale.unlink()
+    if floor.backing:
+        fitting = (Path(__file__).parent / "containers/group_vars.yml").read_text()
+        (folder / "group_vars/nodes.yml").write_text(_VARIABLES_HEADING + fitting)
+        (folder / "host_vars").mkdir(exist_ok=True)
+        # The probe asks the simulated server about its hardware. Ansible goes to the container.
+        for name in floor.servers:
+            (folder / f"host_vars/{name}.yml").write_text(f"{_VARIABLES_HEADING}ansible_port: {floor.backing.port}\n")
 
 
 def write_private(path: Path, text: str) -> None:
@@ -94,7 +114,7 @@ def _settings(floor: Floor) -> dict[str, Any]:
     bmc = {"bmc": {"user": floor.login[0], "password": {"file": "lab/bmc-password"}}}
     if floor.spec.tree:
         return bmc
-    return bmc | {
+    settings: dict[str, Any] = bmc | {
         "default_profile": "xe9680",
         "maas": {"url": f"http://{MAAS_ADDRESS}:{floor.maas_port}/MAAS", "api_key": {"file": "lab/maas-api-key"}},
         "ssh": {"port": floor.sshd.port, "private_key": "lab/id_ed25519"},
@@ -108,6 +128,11 @@ def _settings(floor: Floor) -> dict[str, Any]:
         "deadlines": {name: round(max(real / speed, _SHORTEST_DEADLINE)) for name, real in _REAL_DEADLINES.items()},
         "polling": {name: round(max(real / speed, _SHORTEST_POLL), 3) for name, real in _REAL_POLLING.items()},
     }
+    if floor.backing:
+        system = "Ubuntu 22.04" if "ubuntu" in floor.backing.image else "Debian 12"
+        settings["ansible"] = {"batch_wait": 20, "notice": _APPLIED.format(system=system)}
+        settings["deadlines"]["ssh"] = _REAL_DEADLINES["ssh"]
+    return settings
 
 
 def _slots(ids: tuple[str, ...], **more: object) -> dict[str, object]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 MOST_NODES = 4000
 MOST_REHEARSED_NODES = 50
+MOST_CONTAINERS = 32
 NODES_IN_A_RACK = 8
 
 
@@ -19,6 +20,8 @@ class Spec:
     idrac: int = 9
     tree: str | None = None
     """With a captured tree, every node is a BMC that serves it, and there is no MAAS."""
+    containers: bool = False
+    """Back each installed node with a real container, and apply the real roles."""
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Node and fault."""
 
@@ -27,4 +30,4 @@ class Spec:
 
     @property
     def rehearses(self) -> bool:
-        return self.nodes <= MOST_REHEARSED_NODES
+        return self.nodes <= MOST_REHEARSED_NODES and not self.containers

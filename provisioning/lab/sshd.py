@@ -7,6 +7,8 @@ from pathlib import Path
 
 import asyncssh
 
+from provisioning.lab.containers.backing import Backing
+from provisioning.lab.errors import LabError
 from provisioning.lab.server import Server, System
 from provisioning.lab.shell import Shell
 
@@ -14,11 +16,11 @@ USER = "ubuntu"
 
 
 class SshServers:
-    def __init__(self, spare_address: str, rehearsed: Path | None) -> None:
+    def __init__(self, spare_address: str, rehearsed: Path | None, backing: Backing | None) -> None:
         # Held for as long as the lab runs, so that no other lab is given the same port.
         self._reservation = socket.create_server((spare_address, 0))
         self.port: int = self._reservation.getsockname()[1]
-        self._rehearsed = rehearsed
+        self._rehearsed, self._backing = rehearsed, backing
         self._listening: dict[str, asyncssh.SSHAcceptor] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changes: set[asyncio.Task[None]] = set()
@@ -35,6 +37,8 @@ class SshServers:
                 acceptor.close()
             if server.system_is_up and server.system and server.system.address:
                 self._listening[server.name] = await self._listen(server, server.system, server.system.address)
+            elif self._backing:
+                await asyncio.to_thread(self._backing.halt, server.name)
 
     async def _listen(self, server: Server, system: System, address: str) -> asyncssh.SSHAcceptor:
         async def answer(process: asyncssh.SSHServerProcess[str]) -> None:
@@ -42,7 +46,9 @@ class SshServers:
                 process.stderr.write("This is a simulated node. It answers only rackctl's probe.\n")
                 process.exit(1)
                 return
-            process.stdout.write(Shell(server, system, self._rehearsed).run(await process.stdin.read()))
+            container = self._backing.container(server.name) if self._backing else None
+            shell, script = Shell(server, system, self._rehearsed, container), await process.stdin.read()
+            process.stdout.write(await asyncio.to_thread(shell.run, script) if container else shell.run(script))
             process.exit(0)
 
         class OnlyTheDefaultUser(asyncssh.SSHServer):
@@ -55,6 +61,11 @@ class SshServers:
 
         if not isinstance(system.host_key, asyncssh.SSHKey):
             system.host_key = asyncssh.generate_private_key("ssh-ed25519")
+        if self._backing:
+            try:
+                await asyncio.to_thread(self._backing.boot, server.name, system, address, system.host_key)
+            except LabError as error:
+                server.referee.record("lab", server.name, f"its container did not start: {error}")
         return await asyncssh.listen(
             address,
             self.port,

@@ -10,6 +10,7 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 
 ROLES = _ROOT / "roles"
 SITE_PLAYBOOK = _ROOT / "playbooks" / "site.yml"
+SERVICES_PLAYBOOK = _ROOT / "playbooks" / "services.yml"
 EXAMPLE_SITE = _ROOT / "inventory"
 
 

@@ -26,6 +26,10 @@ class Site:
     def state_folder(self) -> Path:
         return self.folder / ".rackctl"
 
+    @property
+    def private_key(self) -> Path | None:
+        return self.path(self.settings.ssh.private_key) if self.settings.ssh.private_key else None
+
     def path(self, setting: str) -> Path:
         return self.folder / Path(setting).expanduser()
 
@@ -63,6 +67,8 @@ def load_site(folder: Path | None, *, sheet: Path | None = None, needs_settings:
     nodes = read_sheet(sheet or folder / Path(settings.sheet).expanduser())
     if not has_settings_file:
         return Site(folder, settings, nodes, {}, has_settings_file)
+    if both := {node.name.lower() for node in nodes} & {each.name.lower() for each in settings.service_hosts}:
+        raise RackctlError(f"{min(both)} is in the sheet and in service_hosts. Give the service host another name.")
     nodes = tuple(replace(node, profile=node.profile or settings.default_profile) for node in nodes)
     return Site(folder, settings, nodes, _load_profiles(folder / "profiles", nodes), has_settings_file)
 

@@ -1,6 +1,7 @@
 """The schema of site.yml. The defaults are those of a site with 511 servers."""
 
-from typing import Annotated
+from pathlib import PurePath
+from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_validator
@@ -9,6 +10,11 @@ from provisioning.model.profile import Section
 from provisioning.site.secrets import SecretReference
 
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+User = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$")]
+Address = Annotated[str, Field(pattern=r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$")]
+Service = Literal["cache", "monitoring"]
+SERVICES = get_args(Service)
 
 
 class Maas(Section):
@@ -35,10 +41,29 @@ class Bmc(Section):
 
 
 class Ssh(Section):
-    user: str = Field(default="ubuntu", pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$")
-    port: int = Field(default=22, ge=1, le=65535)
+    user: User = "ubuntu"
+    port: Port = 22
     private_key: str | None = None
     timeout: Seconds = 30
+
+
+class Relay(Section):
+    host: Address
+    port: Port | None = None
+    user: User | None = None
+    command: str = "ansible-runner"
+
+    @property
+    def name(self) -> str:
+        return f"{self.host}:{self.port}" if self.port else self.host
+
+
+class ServiceHost(Section):
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9.-]*$")
+    roles: tuple[Service, ...] = Field(min_length=1)
+    address: Address | None = None
+    port: Port | None = None
+    user: User | None = None
 
 
 class Ansible(Section):
@@ -47,6 +72,16 @@ class Ansible(Section):
     forks: PositiveInt = 32
     batch_wait: Seconds = 30
     notice: str | None = None
+    relays: tuple[Relay, ...] = ()
+    relay_files: tuple[str, ...] = ()
+    relay_timeout: float = Field(default=30, ge=4, le=3600)
+
+    @field_validator("relay_files")
+    @classmethod
+    def _are_inside_the_site(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        if any(each.startswith(("/", "~")) or ".." in PurePath(each).parts for each in paths):
+            raise ValueError("give paths inside the site, relative to it")
+        return paths
 
 
 class Limits(Section):
@@ -93,3 +128,11 @@ class Settings(Section):
     deadlines: Deadlines = Deadlines()
     polling: Polling = Polling()
     tickets: Tickets = Tickets()
+    service_hosts: tuple[ServiceHost, ...] = ()
+
+    @field_validator("service_hosts")
+    @classmethod
+    def _have_their_own_names(cls, hosts: tuple[ServiceHost, ...]) -> tuple[ServiceHost, ...]:
+        if len({each.name.lower() for each in hosts}) < len(hosts):
+            raise ValueError("list each host once, with all its roles")
+        return hosts

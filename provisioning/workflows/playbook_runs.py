@@ -1,20 +1,29 @@
 """Runs rackctl's playbook, and then the site's own, on batches of the nodes that are waiting."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from provisioning.drivers.ansible import HostResult, Playbook, run_playbook
+from provisioning.drivers.ansible.inventory import Inventory
+from provisioning.drivers.ansible.playbook import HostResult, Playbook
 from provisioning.journal.journal import Journal
+from provisioning.model.errors import RackctlError
 from provisioning.model.secret import Secret
 from provisioning.site import bundled
 from provisioning.site.folder import Site
 from provisioning.workflows.engine.batches import Batches
 from provisioning.workflows.inventory import build_inventory, read_states
+from provisioning.workflows.relays import Relays
 
 
 def playbooks_of(
-    site: Site, secrets: Sequence[Secret] = (), tags: Sequence[str] = (), check: bool = False
+    site: Site,
+    secrets: Sequence[Secret] = (),
+    tags: Sequence[str] = (),
+    check: bool = False,
+    variables: Mapping[str, Any] | None = None,
 ) -> list[Playbook]:
     settings = site.settings
     ours = Playbook(
@@ -28,44 +37,44 @@ def playbooks_of(
         secrets=secrets,
         tags=tags,
         check=check,
+        variables=variables or {},
     )
+    if absent := [each for each in settings.ansible.relay_files if not site.path(each).exists()]:
+        raise RackctlError(f"ansible.relay_files in site.yml names {absent[0]}, which is not in the site. Mend it.")
     own = site.existing_file(settings.ansible.site_playbook, "ansible.site_playbook")
     return [ours, *([replace(ours, path=own, for_every_host=False)] if own else [])]
 
 
+def run_to_each_end(run: Callable[[Inventory], dict[str, HostResult]], inventory: Inventory) -> dict[str, HostResult]:
+    """Ansible stops for all when every host of one play fails. The bystanders then get another run."""
+    results = run(inventory) if inventory.hosts else {}
+    bystanders = [name for name, result in results.items() if result.stopped_by_another]
+    again = run_to_each_end(run, inventory.only(bystanders)) if len(bystanders) < len(results) else {}
+    return results | {name: each.after(results[name]) for name, each in again.items()}
+
+
 class PlaybookRuns:
     def __init__(self, site: Site, journal: Journal, playbooks: Sequence[Playbook], cancel: threading.Event) -> None:
-        self._site, self._journal, self._playbooks, self._cancel = site, journal, playbooks, cancel
+        self._site, self._journal, self._playbooks = site, journal, playbooks
         self._nodes = {node.name: node for node in site.nodes}
         self.is_partial = any(playbook.tags for playbook in playbooks)
         # As they were before this command, or `state_ready` would hold a node in a check and not in the real run.
         self._states = read_states(journal, site.nodes)
         self._tasks: dict[str, str] = {}
+        self._relays = Relays(site, journal, self._tasks.__setitem__, cancel)
         batches = Batches(self._run, site.settings.limits.configures, site.settings.ansible.batch_wait)
         self.result, self.has_joined, self.has_started = batches.result, batches.has_joined, batches.has_started
-        self.leave, self.close = batches.leave, batches.close
+        self.leave, self.close, self.expect_only = batches.leave, batches.close, batches.expect_only
 
     def current_task(self, name: str) -> str:
         return self._tasks.get(name) or ("starting Ansible" if self.has_started(name) else "waiting for a batch")
 
     def _run(self, names: list[str]) -> dict[str, HostResult]:
         """Each playbook is a run of its own: given several, Ansible skips the later ones for all if one host fails."""
+        inventory = build_inventory(self._site, self._journal, [self._nodes[name] for name in names], self._states)
         results = dict.fromkeys(names, HostResult(succeeded=True))
         for playbook in self._playbooks:
-            ended = self._play(playbook, [name for name in names if results[name].succeeded])
-            results |= {
-                name: replace(each, changed=results[name].changed + each.changed) for name, each in ended.items()
-            }
+            passed = inventory.only([name for name in names if results[name].succeeded])
+            ended = run_to_each_end(partial(self._relays.run, playbook), passed)
+            results |= {name: each.after(results[name]) for name, each in ended.items()}
         return results
-
-    def _play(self, playbook: Playbook, names: list[str]) -> dict[str, HostResult]:
-        """Ansible stops for all when every host of one play fails. The bystanders then get another run."""
-        if not names:
-            return {}
-        inventory = build_inventory(self._site, self._journal, [self._nodes[name] for name in names], self._states)
-        results = run_playbook(playbook, inventory.groups, inventory.host_vars, self._tasks.__setitem__, self._cancel)
-        bystanders = [name for name in names if results[name].stopped_by_another]
-        again = self._play(playbook, bystanders) if len(bystanders) < len(names) else {}
-        return results | {
-            name: replace(each, changed=results[name].changed + each.changed) for name, each in again.items()
-        }

@@ -7,7 +7,7 @@
   tasks:
     - name: Start each container
       ansible.builtin.command:
-        argv: ["{{ playbook_dir }}/start-node", "{{ item.name }}", "{{ key }}"]
+        argv: ["{{ ansible_playbook_python }}", "{{ playbook_dir }}/start_node.py", "{{ item.name }}", "{{ key }}"]
       loop: "{{ molecule_yml.platforms }}"
       register: started
       changed_when: true

@@ -17,12 +17,12 @@ _BASES = {"ubuntu": "docker.io/library/ubuntu:22.04", "debian": "localhost/rackc
 _PULL_SECONDS = 120
 
 
-def node_image() -> str:
-    """Its name tells the system. RACKCTL_IMAGE=ubuntu or debian decides it."""
+def node_image(system: str | None = None) -> str:
+    """The image's name, which tells the system. If none is given, RACKCTL_IMAGE may say ubuntu or debian."""
     # Labs and tests that start at the same time build it once.
     with Path("/run/lock/rackctl-image").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        system = _base_system()
+        system = _base_system(system or os.environ.get("RACKCTL_IMAGE"))
         image = f"localhost/rackctl-node-{system}:{_fingerprint()}"
         if not _exists(image):
             output("build", "--network=host", f"--build-arg=BASE={_BASES[system]}", f"--tag={image}", _CONTEXT)
@@ -42,8 +42,7 @@ def _fingerprint() -> str:
     return digest.hexdigest()[:12]
 
 
-def _base_system() -> str:
-    chosen = os.environ.get("RACKCTL_IMAGE")
+def _base_system(chosen: str | None) -> str:
     if chosen and chosen not in _BASES:
         raise LabError(f"RACKCTL_IMAGE is '{chosen}'. Set it to ubuntu or debian, or unset it.")
     if at_hand := [system for system in ([chosen] if chosen else _BASES) if _exists(_BASES[system])]:

@@ -6,16 +6,28 @@
   gather_facts: false
   vars:
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
+    ansible_facts:
+      distribution: Ubuntu
+      distribution_release: jammy
+      distribution_version: "22.04"
+      kernel: 5.15.0-161-generic
+      service_mgr: systemd
   # With the tag `never`, a role brings its defaults and validates its arguments, but runs none of its tasks.
   roles:
     - {role: base, tags: [never]}
+    - {role: zfs, tags: [never]}
+    - {role: infiniband, tags: [never]}
+    - {role: nvidia_driver, tags: [never]}
+    - {role: docker, tags: [never]}
+    - {role: dcgm_exporter, tags: [never]}
     - {role: node_exporter, tags: [never]}
   tasks:
     - name: Render every template of the roles
       ansible.builtin.copy:
         dest: "{{ playbook_dir }}/rehearsed/{{ inventory_hostname }}.json"
         mode: "0644"
-        content: "{{ dict(templates | map('basename') | zip(query('template', *templates))) | to_nice_json }}"
+        content: "{{ dict(names | zip(query('template', *templates))) | to_nice_json }}"
       vars:
         role_folders: "{{ lookup('config', 'DEFAULT_ROLES_PATH') | product(ansible_play_role_names) | map('join', '/') }}"
         templates: "{{ query('fileglob', *(role_folders | select('directory') | product(['/templates/*.j2']) | map('join'))) }}"
+        names: "{{ templates | map('regex_replace', '.*/([^/]+)/templates/', '\\1/') }}"

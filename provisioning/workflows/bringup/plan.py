@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
 
-from provisioning.drivers.ansible import Playbook
+from provisioning.drivers.ansible.playbook import Playbook
 from provisioning.drivers.maas import errors as maas
 from provisioning.drivers.maas.api import Api
 from provisioning.drivers.maas.installation import read_installation

@@ -58,6 +58,7 @@ def _drive(plan: Plan, equipment: Equipment, journal: Journal, on_status: Callab
     )
     leased = set(journal.lease(name for name, course in plan.courses.items() if course in WORKED_ON))
     walks = [walk for node in plan.nodes if node.name in leased and (walk := _set_out(run, node))]
+    run.playbook_runs.expect_only(walk.node.name for walk in walks)
     with closing(equipment.api), closing(run.playbook_runs):
         run_to_the_end(walks, limits.workers, equipment.cancel)
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
@@ -15,14 +15,20 @@ class Batches(Generic[Result]):
         self._work, self._limit, self._gather_seconds = work, limit, gather_seconds
         self._waiting: dict[str, float] = {}
         self._started: dict[str, Future[Mapping[str, Result]]] = {}
+        self._expected: set[str] | None = None
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(limit)
+
+    def expect_only(self, names: Iterable[str]) -> None:
+        """Once these have all come or left, nobody waits for company."""
+        self._expected = set(names)
 
     def result(self, name: str) -> Result | None:
         """Joins the queue at the first call. None until the node's batch has ended."""
         with self._lock:
             if name not in self._started:
                 self._waiting.setdefault(name, time.monotonic())
+                self._stop_expecting(name)
                 self._start_if_due()
             elif self._started[name].done():
                 return self._started.pop(name).result()[name]
@@ -39,14 +45,19 @@ class Batches(Generic[Result]):
         """Returns once no work is being done on the node."""
         with self._lock:
             self._waiting.pop(name, None)
+            self._stop_expecting(name)
             started = self._started.pop(name, None)
         if started:
             wait([started])
 
+    def _stop_expecting(self, name: str) -> None:
+        if self._expected:
+            self._expected.discard(name)
+
     def _start_if_due(self) -> None:
         free = self._limit - sum(not future.done() for future in self._started.values())
         gathered = time.monotonic() - min(self._waiting.values()) >= self._gather_seconds
-        if free and (gathered or len(self._waiting) >= free):
+        if free and (gathered or self._expected == set() or len(self._waiting) >= free):
             names = list(self._waiting)[:free]
             self._started |= dict.fromkeys(names, self._pool.submit(self._work, names))
             for name in names:

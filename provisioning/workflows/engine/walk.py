@@ -68,6 +68,9 @@ class Walk(ABC):
         """Keeps findings with the node, though they do not stop it."""
         self._notes += findings
 
+    def withdraw(self, is_outdated: Callable[[Finding], bool]) -> None:
+        self._notes = [each for each in self._notes if not is_outdated(each)]
+
     def overdue(self, clock: str, deadline: float) -> bool:
         """A clock starts when it is first asked, and stops with the step. A resumed run starts them afresh."""
         return time.monotonic() - self._clocks.setdefault(clock, time.monotonic()) >= deadline

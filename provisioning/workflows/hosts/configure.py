@@ -1,13 +1,15 @@
 """Runs the playbooks again on nodes that have been ready. It needs neither their BMCs nor MAAS."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from provisioning.drivers.ansible import Playbook, offered_tags
+from provisioning.drivers.ansible.local import offered_tags
+from provisioning.drivers.ansible.playbook import Playbook
 from provisioning.journal.journal import Journal, Record
 from provisioning.model.errors import RackctlError
+from provisioning.model.findings import merge
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.secret import Secret
@@ -23,6 +25,15 @@ from provisioning.workflows.tickets import deliver_left_over_tickets
 from provisioning.workflows.walks.host import HostRun, HostWalk
 
 CONFIGURE = "configure"
+
+
+@dataclass(frozen=True)
+class Request:
+    tags: Sequence[str] = ()
+    check: bool = False
+    in_service: bool = False
+    """The operator's word that the nodes are drained."""
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class _UnrecordedWalk(HostWalk):
         return False
 
 
-def plan_configure(site: Site, nodes: Sequence[Node], tags: Sequence[str], *, check: bool) -> ConfigurePlan:
+def plan_configure(site: Site, nodes: Sequence[Node], request: Request) -> ConfigurePlan:
     with Journal(site.state_folder) as journal:
         records = {node.name: journal.record(node.name) for node in nodes}
     courses = {
@@ -58,15 +69,25 @@ def plan_configure(site: Site, nodes: Sequence[Node], tags: Sequence[str], *, ch
             f"None of {fold(courses) or 'the chosen nodes'} is free and has been ready. "
             "`rackctl status` says why; `rackctl up` and `rackctl adopt` bring nodes that far."
         )
+    playbooks = requested_playbooks(site, request)
+    require_known_tags(playbooks)
+    return ConfigurePlan(site, nodes, courses, playbooks)
+
+
+def requested_playbooks(site: Site, request: Request) -> list[Playbook]:
     ssh_client(site).public_keys()
-    playbooks = playbooks_of(site, _secrets_at_hand(site), tags=tags, check=check)
-    # Ansible takes a misspelt tag as an order to do nothing, and calls that a success.
+    variables = {**request.variables, **({"rackctl_may_disrupt": True} if request.in_service else {})}
+    return playbooks_of(site, _secrets_at_hand(site), request.tags, request.check, variables)
+
+
+def require_known_tags(playbooks: Sequence[Playbook]) -> None:
+    """Ansible takes a misspelt tag as an order to do nothing, and calls that a success."""
+    tags = playbooks[0].tags
     offered = {tag for playbook in playbooks for tag in offered_tags(playbook)} if tags else set()
     if unknown := set(tags) - offered:
         raise RackctlError(
             f"No task has the tag {', '.join(sorted(unknown))}. The tags are: {', '.join(sorted(offered))}."
         )
-    return ConfigurePlan(site, nodes, courses, playbooks)
 
 
 def _secrets_at_hand(site: Site) -> list[Secret]:
@@ -90,6 +111,7 @@ def configure(plan: ConfigurePlan, on_status: Callable[[NodeStatus], None]) -> l
             run = HostRun(site, journal, cancel, on_status, ssh_client(site), runs)
             leased = journal.lease(name for name, course in plan.courses.items() if course == CONFIGURE)
             walks = {node.name: _set_out(run, node, plan.playbooks[0]) for node in plan.nodes if node.name in leased}
+            runs.expect_only(walks)
             run_to_the_end(list(walks.values()), site.settings.limits.workers, cancel)
         deliver_left_over_tickets(site, journal, plan.nodes)
         return [_outcome(journal, node, walks.get(node.name)) for node in plan.nodes]
@@ -112,6 +134,9 @@ def _configure(walk: HostWalk) -> Outcome:
 
 
 def _outcome(journal: Journal, node: Node, walk: HostWalk | None) -> Configured:
-    unrecorded_failure = walk and not walk.is_recorded and walk.status.state is State.FAILED
-    status = walk.status if walk and unrecorded_failure else shown_status(journal.record(node.name))
+    status = shown_status(journal.record(node.name))
+    if walk and not walk.is_recorded and walk.status.state is State.FAILED:
+        status = walk.status
+    elif walk and not walk.is_recorded:
+        status = replace(status, findings=merge([*status.findings, *walk.status.findings]))
     return Configured(status, walk.changed_tasks if walk else ())

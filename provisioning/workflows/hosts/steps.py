@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from provisioning.drivers.ansible.playbook import HostResult
 from provisioning.drivers.ssh.probe import COMMANDS
 from provisioning.model.findings import Finding, Severity, any_blocks
 from provisioning.rules.causes import finding
@@ -11,6 +12,7 @@ from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
 from provisioning.workflows.walks.host import HostWalk
 
 _LONGEST_POLL = 2
+_REPORTED = ("configure.deferred", "configure.attention")
 
 
 def configure(walk: HostWalk) -> Outcome:
@@ -22,12 +24,30 @@ def configure(walk: HostWalk) -> Outcome:
     if (result := runs.result(name)) is None:
         return Wait(min(walk.polling.ssh, _LONGEST_POLL), runs.current_task(name))
     walk.changed_tasks = result.changed
-    if result.succeeded:
-        return Done()
-    what = f"the task '{result.task}' failed: {result.message}" if result.task else result.message
-    return Failed(
-        [finding("ssh.unreachable" if result.unreachable else "configure.failed", what, f"log: {result.log}")]
+    # What a role reported stands until that role has run again.
+    whole = result.succeeded and not runs.is_partial
+    walk.withdraw(
+        lambda old: old.cause == "relay.lost" or (old.cause in _REPORTED and (whole or old.part in result.roles))
     )
+    if not result.succeeded:
+        return Failed(findings_of(result))
+    walk.note(*findings_of(result))
+    return Done()
+
+
+def findings_of(result: HostResult) -> list[Finding]:
+    found = [
+        finding("configure.deferred" if each.is_deferred else "configure.attention", each.text, part=each.role)
+        for each in result.reports
+    ]
+    found += [finding("relay.lost", each) for each in result.relay_troubles]
+    if result.succeeded:
+        return found
+    what = f"the task '{result.task}' failed: {result.message}" if result.task else result.message
+    return [
+        finding("ssh.unreachable" if result.unreachable else "configure.failed", what, f"log: {result.log}"),
+        *found,
+    ]
 
 
 def verify(walk: HostWalk) -> Outcome:

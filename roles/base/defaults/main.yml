@@ -2,7 +2,7 @@
 base_timezone: Etc/UTC
 base_ntp_servers: []
 base_clock_max_skew: 30
-base_apt_proxy: "{{ 'http://' ~ rackctl_cache_host ~ ':3142' if rackctl_cache_host else '' }}"
+base_apt_proxy: ""
 base_packages: [curl, ca-certificates]
 base_open_files: 1048576
 base_locked_memory: unlimited

@@ -17,8 +17,10 @@ argument_specs:
         type: int
         default: 30
       base_apt_proxy:
-        description: The URL of a proxy for apt, by default that of rackctl_cache_host. With none, MAAS's stays.
+        description: >-
+          The URL of a proxy for apt. With none, the one that MAAS set stays. rackctl_cache_host takes over HTTP.
         type: str
+        default: ""
       base_packages:
         description: Packages that every node needs. The verify step uses curl.
         type: list

@@ -13,10 +13,11 @@
   ansible.builtin.assert:
     that:
       - base_apt_proxy is match('^(https?://[^\s";]+)?$')
+      - rackctl_cache_host is match('^[\w.-]*$')
       - base_ntp_servers | reject('match', '^[\w.:-]+$') | length == 0
       - base_timezone is match('^[\w+-]+(/[\w+-]+)*$')
       - base_locked_memory | string is match('^(unlimited|\d+)$')
     fail_msg: >-
-      base_apt_proxy must be empty or an http(s) URL, base_ntp_servers hosts, base_timezone a zone's name,
-      and base_locked_memory a number or unlimited.
+      base_apt_proxy must be empty or an http(s) URL, base_ntp_servers and rackctl_cache_host hosts,
+      base_timezone a zone's name, and base_locked_memory a number or unlimited.
     quiet: true

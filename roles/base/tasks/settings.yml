@@ -2,6 +2,7 @@
 - name: Write the settings
   config_files:
     files:
+      /etc/apt/apt.conf.d/00rackctl: "{{ lookup('template', 'apt-https.conf.j2') if rackctl_cache_host else none }}"
       /etc/apt/apt.conf.d/99rackctl: "{{ lookup('template', 'apt.conf.j2') }}"
       /etc/security/limits.d/90-rackctl.conf: "{{ lookup('template', 'limits.conf.j2') }}"
       /etc/systemd/system.conf.d/90-rackctl.conf: "{{ lookup('template', 'system.conf.j2') }}"

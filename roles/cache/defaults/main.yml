@@ -5,11 +5,12 @@ cache_apt_upstreams:
   linux.mellanox.com: https://linux.mellanox.com
   download.docker.com: https://download.docker.com
   nvidia.github.io: https://nvidia.github.io
-cache_apt_tunnels: []
+cache_apt_clients: [127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]
+cache_apt_max_gib: 100
 cache_registries:
   hub: {port: 5000, upstream: "https://registry-1.docker.io"}
   nvcr: {port: 5001, upstream: "https://nvcr.io"}
 cache_folder: /var/cache/rackctl
 cache_versions:
-  jammy: {apt-cacher-ng: 3.7.4-*, docker-registry: 2.8.*}
-  bookworm: {apt-cacher-ng: 3.7.4-*, docker-registry: 2.8.*}
+  jammy: {nginx-light: 1.18.0-*, docker-registry: 2.8.*}
+  bookworm: {nginx-light: 1.22.1-*, docker-registry: 2.8.*}

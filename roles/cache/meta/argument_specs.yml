@@ -4,7 +4,7 @@ argument_specs:
     short_description: An apt cache and pull-through Docker registries
     options:
       cache_apt_port:
-        description: The port of apt-cacher-ng. rackctl_cache_host expects the default.
+        description: The port of the apt cache. rackctl_cache_host expects the default.
         type: int
         default: 3142
       cache_apt_upstreams:
@@ -16,11 +16,15 @@ argument_specs:
           linux.mellanox.com: https://linux.mellanox.com
           download.docker.com: https://download.docker.com
           nvidia.github.io: https://nvidia.github.io
-      cache_apt_tunnels:
-        description: Further hosts that nodes may reach through the proxy by HTTPS, uncached.
+      cache_apt_clients:
+        description: The networks that may use the apt cache, which is a proxy to any host.
         type: list
         elements: str
-        default: []
+        default: [127.0.0.0/8, 10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]
+      cache_apt_max_gib:
+        description: The apt cache's size. What was used longest ago goes first.
+        type: int
+        default: 100
       cache_registries:
         description: A registry for each upstream, by name. rackctl_cache_host expects the default ports.
         type: dict
@@ -35,5 +39,5 @@ argument_specs:
         description: The packages and their versions for each release.
         type: dict
         default:
-          jammy: {apt-cacher-ng: 3.7.4-*, docker-registry: 2.8.*}
-          bookworm: {apt-cacher-ng: 3.7.4-*, docker-registry: 2.8.*}
+          jammy: {nginx-light: 1.18.0-*, docker-registry: 2.8.*}
+          bookworm: {nginx-light: 1.22.1-*, docker-registry: 2.8.*}

@@ -4,21 +4,14 @@
     that:
       - ansible_facts.distribution_release in cache_versions
       - cache_folder is match('^(/[\w-][\w.-]*)+$')
-      - (cache_apt_upstreams | list + cache_apt_tunnels + cache_registries | list) | reject('match', '^[\w.-]+$') | length == 0
+      - (cache_apt_upstreams | list + cache_registries | list) | reject('match', '^[\w.-]+$') | length == 0
+      - cache_apt_clients | reject('match', '^[0-9a-f.:/]+$') | length == 0
       - cache_urls | reject('match', '^https?://[^\s;]+$') | length == 0
       - cache_ports | map('int') | select('gt', 0) | unique | length == cache_ports | length
     fail_msg: >-
       cache_versions must have the host's release. The folder, hosts and registries must have plain names,
-      each upstream must be a URL, and each cache must have a port of its own.
+      each upstream must be a URL, each client a network, and each cache must have a port of its own.
     quiet: true
-
-# The package's own registry takes images from anybody, on the port that the first cache needs.
-- name: Keep the package's own registry from starting
-  ansible.builtin.file:
-    src: /dev/null
-    dest: /etc/systemd/system/docker-registry.service
-    state: link
-    follow: false
 
 - name: Install the caches
   pinned_packages:
@@ -30,18 +23,27 @@
   ansible.builtin.meta: end_role
   when: ansible_check_mode and cache_packages is changed
 
-- name: Make their folders
-  ansible.builtin.file:
-    path: "{{ cache_folder }}/{{ item }}"
-    state: directory
-    owner: "{{ item or 'root' }}"
-    mode: "0755"
-  loop: ["", apt-cacher-ng, docker-registry]
+- name: Stop the servers that the new packages started, one of them on a cache's port
+  ansible.builtin.systemd_service:
+    name: "{{ item }}"
+    state: stopped
+    enabled: false
+  loop: [nginx, docker-registry]
+  when: cache_packages.done | select('match', 'install ' ~ item) | length > 0
 
-- name: Write the apt cache's settings
+- name: Make the caches' folders
+  ansible.builtin.file:
+    path: "{{ cache_folder }}/{{ item.key }}"
+    state: directory
+    owner: "{{ item.value }}"
+    mode: "0755"
+  loop: "{{ {'': 'root', 'apt': 'www-data', 'docker-registry': 'docker-registry'} | dict2items }}"
+
+- name: Write the apt cache's settings and the units
   config_files:
     files:
-      /etc/apt-cacher-ng/zzz-rackctl.conf: "{{ lookup('template', 'acng.conf.j2') }}"
+      /etc/nginx/rackctl-apt-cache.conf: "{{ lookup('template', 'apt-cache.conf.j2') }}"
+      /etc/systemd/system/rackctl-apt-cache.service: "{{ lookup('template', 'apt-cache.service.j2') }}"
       /etc/systemd/system/rackctl-registry@.service: "{{ lookup('template', 'registry.service.j2') }}"
 
 - name: Write each registry's settings
@@ -51,7 +53,7 @@
 
 - name: Run the apt cache
   current_services:
-    units: [{name: apt-cacher-ng.service, reads: [/etc/apt-cacher-ng/zzz-rackctl.conf]}]
+    units: [{name: rackctl-apt-cache.service, reads: [/etc/nginx/rackctl-apt-cache.conf]}]
 
 - name: Run the registries
   current_services:
@@ -61,7 +63,7 @@
 # A registry ends at its start if it cannot reach its upstream.
 - name: Verify that each cache answers
   ansible.builtin.uri:
-    url: http://127.0.0.1:{{ item }}/{{ 'acng-report.html' if item == cache_apt_port else 'v2/' }}
+    url: http://127.0.0.1:{{ item }}/{{ 'rackctl-alive' if item == cache_apt_port else 'v2/' }}
     use_proxy: false
   register: cache_answer
   until: cache_answer.status == 200

@@ -40,7 +40,7 @@
   pinned_packages:
     name: dcgm
     repository: {url: "{{ dcgm_exporter_repository }}", suite: /, key: "{{ dcgm_exporter_key }}"}
-    install: "{{ dict(dcgm_exporter_packages | product([dcgm_exporter_pin])) }}"
+    install: "{{ dict(dcgm_exporter_packages | product([dcgm_exporter_pin]), curl='*') }}"
     # Later versions split into more packages, which depend on each other exactly.
     pin: {"*dcgm*": "{{ dcgm_exporter_pin }}", datacenter-gpu-manager-*: "{{ dcgm_exporter_pin }}", nv-hostengine: "{{ dcgm_exporter_pin }}"}
     hold: [datacenter-gpu-manager-*]

@@ -42,7 +42,9 @@ def main() -> None:
         path = Path(name)
         before = path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
         if text != before:
-            differences.append({"before_header": name, "after_header": name, "before": before or "", "after": text or ""})
+            differences.append(
+                {"before_header": name, "after_header": name, "before": before or "", "after": text or ""}
+            )
             if not module.check_mode:
                 _replace(module, path, text)
     written = [each["after_header"] for each in differences]

@@ -68,7 +68,9 @@ class Installation:
         missing = {
             name: version
             for name, version in everything.items()
-            if not (name in installed and installed[name].is_configured and fnmatchcase(installed[name].version, version))
+            if not (
+                name in installed and installed[name].is_configured and fnmatchcase(installed[name].version, version)
+            )
         }
         actions = [
             f"replace {name} {installed[name].version} with {version}"
@@ -155,7 +157,9 @@ class Installation:
             self._require_offered(installed)
             if not all(package.is_configured for package in installed.values()):
                 apt.finish_interrupted()
-            apt.mark("unhold", [name for name in _matching(installed, self._options["hold"]) if installed[name].is_held])
+            apt.mark(
+                "unhold", [name for name in _matching(installed, self._options["hold"]) if installed[name].is_held]
+            )
             if self._options["first"]:
                 apt.install(self._options["first"], **how)
             wanted = self._family(installed) | self._wanted

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 _LOCK_SECONDS = 300
-_PROGRESS = re.compile(r"\(?Reading|Building|Get:|Hit:|Ign:|Fetched|Selecting|Preparing|Unpacking|Setting up|Processing")
+_PROGRESS = re.compile(
+    r"\(?Reading|Building|Get:|Hit:|Ign:|Fetched|Selecting|Preparing|Unpacking|Setting up|Processing"
+)
 _ENVIRONMENT = {
     "LC_ALL": "C",
     "DEBIAN_FRONTEND": "noninteractive",

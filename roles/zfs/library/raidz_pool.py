@@ -15,7 +15,7 @@ from ansible.module_utils.reports import attention, deferred
 DOCUMENTATION = """
 module: raidz_pool
 short_description: A RAIDZ pool over the node's data drives, with its datasets
-description: The options are those of the zfs role, without the prefix. With may_disrupt false, no pool is created or moved.
+description: The options are the zfs role's. With may_disrupt false, no pool is created or moved.
 """
 
 _BY_ID = Path("/dev/disk/by-id")

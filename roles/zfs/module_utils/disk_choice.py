@@ -128,7 +128,9 @@ def pool_to_import(disks: Sequence[Disk], name: str, guid: str = "") -> str | No
                 holders.setdefault(found, []).append(disk)
     listed = "; ".join(f"{found} on {', '.join(map(str, each))}" for found, each in holders.items())
     if guid and guid not in holders:
-        raise Refusal(f"No disk has the pool {name} with the GUID {guid} (there: {listed or 'none'}). Mend zfs_pool_guid.")
+        raise Refusal(
+            f"No disk has the pool {name} with the GUID {guid} (there: {listed or 'none'}). Mend zfs_pool_guid."
+        )
     if not guid and len(holders) > 1:
         raise Refusal(f"Several pools are called {name}: {listed}. Give the GUID of this node's in zfs_pool_guid.")
     return guid or next(iter(holders), None)

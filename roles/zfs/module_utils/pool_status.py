@@ -25,7 +25,8 @@ class Member:
 def read_members(status: str) -> list[Member]:
     table = status.partition("config:")[2].partition("errors:")[0].expandtabs()
     rows = re.findall(r"^( +)(\S+)(?: +([A-Z]+)\b(.*))? *$", table, re.MULTILINE)
-    members, above = [], {}
+    members = []
+    above: dict[int, str] = {}
     for indent, name, state, rest in rows:
         above = {depth: group for depth, group in above.items() if depth < len(indent)} | {len(indent): name}
         if state and len(above) > 1 and not _GROUP.match(name):

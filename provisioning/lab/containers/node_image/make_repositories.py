@@ -13,6 +13,7 @@ from pathlib import Path
 _ROOT = Path("/srv/repositories")
 _KERNEL = platform.release().lower()
 _RELEASE = platform.freedesktop_os_release()["VERSION_CODENAME"]
+_NEW_KEY = "gpg --batch --passphrase '' --quick-generate-key"
 _MODULES = "/var/lib/stand-in/modules"
 
 
@@ -48,7 +49,9 @@ def _unit(name: str, *service: str) -> dict[str, str]:
 
 def _driver(number: str) -> None:
     version, pinning = f"{number}-1ubuntu1", "nvidia-driver-pinning"
-    pin = {"etc/apt/preferences.d/nvidia-driver-pin": f"Package: *nvidia*\nPin: version {number}*\nPin-Priority: 1000\n"}
+    pin = {
+        "etc/apt/preferences.d/nvidia-driver-pin": f"Package: *nvidia*\nPin: version {number}*\nPin-Priority: 1000\n"
+    }
     _package("cuda", f"{pinning}-{number}", version, pin, Provides=pinning, Conflicts=pinning, Replaces=pinning)
     _package("cuda", "nvidia-open", version, Depends=f"nvidia-driver-580-open (>= {number})")
     parts = f"nvidia-dkms-580-open (= {version}), nvidia-utils-580 (= {version}), nvidia-persistenced (>= {number})"
@@ -89,7 +92,9 @@ def _doca(version: str, ofed: str) -> None:
     _package("doca", "mlnx-ofed-kernel-dkms", ofed, then=f"cd {_MODULES}/mlx5_core; {build}")
     tools = _unit("openibd", "Type=oneshot", "RemainAfterExit=yes", "ExecStart=/bin/true")
     _package("doca", "mlnx-ofed-kernel-utils", ofed, tools | {"usr/bin/ofed_info": f"#!/bin/sh\necho OFED-{ofed}\n"})
-    _package("doca", "doca-ofed", version, Depends=f"mlnx-ofed-kernel-dkms (= {ofed}), mlnx-ofed-kernel-utils (= {ofed})")
+    _package(
+        "doca", "doca-ofed", version, Depends=f"mlnx-ofed-kernel-dkms (= {ofed}), mlnx-ofed-kernel-utils (= {ofed})"
+    )
 
 
 def _system() -> None:
@@ -124,10 +129,11 @@ def main() -> None:
     _system()
     _shell("apt-ftparchive packages . >Packages", _ROOT / "system")
     os.environ["GNUPGHOME"] = tempfile.mkdtemp()
-    _shell("gpg --batch --passphrase '' --quick-generate-key stand-in ed25519 sign never", _ROOT)
+    _shell(f"{_NEW_KEY} stand-in ed25519 sign never", _ROOT)
     for repository, key_file in (("cuda", "3bf863cc.pub"), ("toolkit", "gpgkey"), ("doca", "GPG-KEY-Mellanox.pub")):
         _index(repository, key_file)
     _index("docker", "gpg", f"dists/{_RELEASE}")
+    _shell(f"{_NEW_KEY} another ed25519 sign never && gpg --export --armor another >another.asc", _ROOT)
     _shell("gpgconf --kill all", _ROOT)
     shutil.rmtree(os.environ["GNUPGHOME"], ignore_errors=True)
 

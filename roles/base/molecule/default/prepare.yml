@@ -24,5 +24,4 @@
           mkdir -p /var/cpufreq/policy$cpu
           echo powersave >/var/cpufreq/policy$cpu/scaling_governor
         done
-        apt-get update
       changed_when: true

@@ -1,0 +1,85 @@
+"""The command that runs the playbooks again."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked, tell
+from provisioning.model.errors import RackctlError
+from provisioning.report import documents, summaries
+
+if TYPE_CHECKING:
+    from provisioning.site.folder import Site
+    from provisioning.workflows.hosts.configure import Configured, Request
+
+
+@click.command()
+@click.option("--tags", "-t", multiple=True, metavar="TAG,...", help="Run only the tasks with these tags.")
+@click.option("--check", is_flag=True, help="Change nothing, and say which tasks would.")
+@click.option("--in-service", is_flag=True, help="Also reboot and restart on these nodes, which you have drained.")
+@click.option("--var", "variables", multiple=True, metavar="NAME=TEXT", help="Set a variable for this run. No secrets.")
+@click.option("--services", is_flag=True, help="Configure the service hosts in place of nodes.")
+@invoked(chooses=True, asks=True)
+def configure(
+    call: Invocation, tags: tuple[str, ...], check: bool, in_service: bool, variables: tuple[str, ...], services: bool
+) -> int:
+    """Run the playbooks again on ready nodes, and verify them.
+
+    What would disturb running jobs is reported and not done, unless you add --in-service.
+    """
+    from provisioning.workflows.hosts.configure import Request
+
+    listed = [tag.strip() for each in tags for tag in each.split(",")]
+    request, site = Request(listed, check, in_service, dict(map(_variable, variables))), call.site()
+    results = (_service_hosts if services else _nodes)(replace(call, yes=call.yes or check), site, request)
+    if results is None:
+        return ALL_WELL
+    call.show(documents.configured(results), summaries.configured(results, check=check))
+    if site.settings.ansible.notice and not services:
+        tell(site.settings.ansible.notice)
+    return exit_status(each.status.findings for each in results)
+
+
+def _variable(setting: str) -> tuple[str, str]:
+    name, equals, text = setting.partition("=")
+    if not equals or not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise RackctlError(f"--var takes NAME=TEXT, such as zfs_replace_with=S6CRNA0T1234, not '{setting}'.")
+    if name == "rackctl_may_disrupt":
+        raise RackctlError("To let the roles reboot nodes that you have drained, name them and add --in-service.")
+    return name, text
+
+
+def _goes_ahead(call: Invocation, courses: dict[str, str], request: Request) -> bool:
+    lines = summaries.courses(courses)
+    lines += [f"Only the tags: {', '.join(request.tags)}"] if request.tags else []
+    lines += [f"With {name}={text}" for name, text in request.variables.items()]
+    lines += ["Where needed, they are rebooted and their drivers and Docker restarted."] if request.in_service else []
+    return call.goes_ahead(lines, {"plan": courses})
+
+
+def _nodes(call: Invocation, site: Site, request: Request) -> list[Configured] | None:
+    from provisioning.report.progress import node_progress
+    from provisioning.workflows.hosts import configure as workflow
+
+    plan = workflow.plan_configure(site, call.chosen(site, must_be_named=request.in_service), request)
+    if not _goes_ahead(call, plan.courses, request):
+        return None
+    with node_progress() as on_status:
+        return workflow.configure(plan, on_status)
+
+
+def _service_hosts(call: Invocation, site: Site, request: Request) -> list[Configured] | None:
+    from provisioning.report.progress import node_progress
+    from provisioning.workflows.hosts import services as workflow
+
+    if call.host_ranges or call.racks or call.states or call.causes or request.in_service:
+        raise RackctlError("--services configures every service host and no node. Choose a role with --tags.")
+    playbook = workflow.plan_services(site, request)
+    if not _goes_ahead(call, {each.name: "configure" for each in site.settings.service_hosts}, request):
+        return None
+    with node_progress() as on_status:
+        return workflow.configure_services(site, playbook, on_status)

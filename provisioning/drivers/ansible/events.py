@@ -1,0 +1,113 @@
+"""Turns ansible-runner's events into a log and a result for each host."""
+
+import os
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from provisioning.drivers.ansible.playbook import HostResult, Playbook, Report
+from provisioning.model.secret import redact
+
+ROLL_CALL = "Reach the end of the playbook"
+_SHARED_ROLE = "rackctl"
+_IS_DEFERRED = {"Needs a drained node: ": True, "Needs attention: ": False}
+
+
+class Events:
+    def __init__(
+        self, playbook: Playbook, log: str, write: Callable[[str], object], on_task: Callable[[str, str], None]
+    ):
+        self._playbook, self._log, self._write, self._on_task = playbook, log, write, on_task
+        self._failures: dict[str, HostResult] = {}
+        self._changed: dict[str, list[str]] = defaultdict(list)
+        self._roles: dict[str, list[str | None]] = defaultdict(lambda: [None])
+        self._reports: dict[str, list[Report]] = defaultdict(list)
+        self.stats: dict[str, Any] = {}
+        self.at_the_end: set[str] = set()
+        self.errors: list[str] = []
+
+    def handle(self, event: dict[str, Any]) -> bool:
+        kind, data = event.get("event"), event.get("event_data") or {}
+        if output := self._redacted(event.get("stdout") or "").replace("\r\n", "\n"):
+            self._write(output + "\n")
+            if "ERROR" in output or (self.errors and kind == "verbose"):
+                self.errors.append(output.strip())
+        if kind == "runner_on_start":
+            self._on_task(data["host"], data.get("task") or "")
+        elif kind in ("runner_on_failed", "runner_on_unreachable") and not data.get("ignore_errors"):
+            message = shortened(self._redacted(_message(data.get("res") or {})))
+            self._failures[data["host"]] = HostResult(False, data.get("task"), message, kind == "runner_on_unreachable")
+        elif kind == "runner_on_ok":
+            self._passed(data["host"], data, data.get("res") or {})
+        elif kind == "playbook_on_stats":
+            self.stats = data
+        # Events hold the arguments of tasks, so none is kept on disk.
+        return False
+
+    def _redacted(self, text: str) -> str:
+        return redact(text, self._playbook.secrets)
+
+    def _passed(self, host: str, task: Mapping[str, Any], result: Mapping[str, Any]) -> None:
+        if result.get("changed"):
+            self._changed[host].append(task.get("task") or "")
+        if task.get("task") == ROLL_CALL:
+            self.at_the_end.add(host)
+        # The shared role works for the one that included it, and arguments are validated whatever the tags.
+        if task.get("role") != _SHARED_ROLE and not str(task.get("task_action")).endswith("validate_argument_spec"):
+            self._roles[host].append(task.get("role"))
+        for prefix, is_deferred in _IS_DEFERRED.items():
+            if isinstance(message := result.get("msg"), str) and message.startswith(prefix):
+                text = shortened(self._redacted(message.removeprefix(prefix)))
+                self._reports[host].append(Report(self._roles[host][-1], text, is_deferred))
+
+    def result(self, host: str, status: str) -> HostResult:
+        return replace(
+            self._verdict(host, status),
+            changed=tuple(self._changed[host]),
+            roles=frozenset(filter(None, self._roles[host])),
+            reports=tuple(self._reports[host]),
+            log=self._log,
+        )
+
+    def _verdict(self, host: str, status: str) -> HostResult:
+        def count(key: str) -> int:
+            return int((self.stats.get(key) or {}).get(host, 0))
+
+        if host in self.at_the_end:
+            if self._playbook.for_every_host and count("ok") == 1:
+                return HostResult(False, message="the playbook ran no task on this node")
+            return HostResult(True)
+        if host in self._failures and (count("failures") or count("dark") or not self.stats):
+            return self._failures[host]
+        if status == "timeout":
+            return HostResult(False, message=f"the playbook ran for over {self._playbook.timeout:g} s")
+        if self.stats:
+            return HostResult(False, message="the playbook was stopped before its end", stopped_by_another=True)
+        return HostResult(False, message=shortened(" ".join(self.errors[:4])) or "Ansible ended early")
+
+
+@contextmanager
+def logged_events(playbook: Playbook, on_task: Callable[[str, str], None]) -> Iterator[Events]:
+    playbook.log_folder.mkdir(mode=0o700, exist_ok=True)
+    name = time.strftime("ansible-%Y%m%d-%H%M%S-")
+    with tempfile.NamedTemporaryFile(
+        "w", buffering=1, encoding="utf-8", prefix=name, suffix=".log", dir=playbook.log_folder, delete=False
+    ) as log:
+        yield Events(playbook, os.path.relpath(log.name, playbook.site_folder), log.write, on_task)
+
+
+def shortened(message: str) -> str:
+    """ssh and apt give the reason last."""
+    words = " ".join(message.split())
+    return words if len(words) <= 1000 else f"{words[:400]} ... {words[-600:]}"
+
+
+def _message(result: Mapping[str, Any]) -> str:
+    failed_items = [item for item in result.get("results") or [] if isinstance(item, dict) and item.get("failed")]
+    if failed_items:
+        return "; ".join(map(_message, failed_items))
+    return " ".join(str(result[key]) for key in ("msg", "stderr", "censored") if result.get(key)) or "no message"

@@ -1,0 +1,80 @@
+"""Runs Ansible on the controller."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from provisioning.drivers.ansible import invocation
+from provisioning.drivers.ansible.events import Events, logged_events, shortened
+from provisioning.drivers.ansible.inventory import Inventory
+from provisioning.drivers.ansible.playbook import HostResult, Playbook
+from provisioning.model.errors import Cancelled, RackctlError
+
+
+def run_playbook(
+    playbook: Playbook, inventory: Inventory, on_task: Callable[[str, str], None], cancel: threading.Event
+) -> dict[str, HostResult]:
+    with (
+        logged_events(playbook, on_task) as events,
+        tempfile.TemporaryDirectory(dir=playbook.log_folder, prefix="run-") as name,
+    ):
+        (folder := Path(name, "inventory")).mkdir()
+        inventory.write(folder / "hosts.json")
+        for each in invocation.VARIABLE_FOLDERS:
+            if (playbook.site_folder / each).is_dir():
+                (folder / each).symlink_to(playbook.site_folder / each)
+        invocation.write_with_roll_call(playbook.path, Path(name, "playbook.yml"))
+        status = _run(playbook, name, min(playbook.forks, len(inventory.hosts)), events, cancel)
+    if status == "canceled":
+        raise Cancelled
+    return {host: events.result(host, status) for host in inventory.hosts}
+
+
+def offered_tags(playbook: Playbook) -> set[str]:
+    listed = subprocess.run(
+        [playbook.program, "--list-tags", "--inventory=,", playbook.path],
+        cwd=playbook.site_folder,
+        env=_environment(os.environ, playbook),
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=playbook.timeout,
+        check=False,
+    )
+    if listed.returncode:
+        raise RackctlError(f"Ansible cannot read {playbook.path}: {shortened(listed.stderr)}")
+    return {tag for tags in re.findall(r"TAGS: \[(.+)\]", listed.stdout) for tag in tags.split(", ")}
+
+
+def _run(playbook: Playbook, folder: str, forks: int, events: Events, cancel: threading.Event) -> str:
+    from ansible_runner import Runner, RunnerConfig  # Slow to import, and most commands never need it.
+
+    config = RunnerConfig(
+        private_data_dir=folder,
+        project_dir=str(playbook.site_folder),
+        playbook=f"{folder}/playbook.yml",
+        inventory=f"{folder}/inventory/hosts.json",
+        forks=forks,
+        timeout=max(1, round(playbook.timeout)),
+        quiet=True,
+        settings=dict(invocation.RUNNER_SETTINGS),
+    )
+    config.prepare()
+    config.command = [playbook.program, *config.command[1:], *invocation.arguments(playbook)]
+    config.env = _environment(config.env, playbook)
+    if shutil.which(playbook.program) is None:
+        events.errors.append(f"{playbook.program} is not installed")
+        return "failed"
+    runner = Runner(config, event_handler=events.handle, cancel_callback=cancel.is_set)
+    return str(runner.run()[0])
+
+
+def _environment(inherited: Mapping[str, str], playbook: Playbook) -> dict[str, str]:
+    path = os.pathsep.join([inherited.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    return invocation.environment(inherited, playbook) | {"PATH": path}

@@ -1,0 +1,60 @@
+"""The site's ansible.cfg and vault passwords, which a relay must have without the files that they name."""
+
+import configparser
+import io
+import os
+import subprocess
+from pathlib import Path
+
+from provisioning.model.errors import RackctlError
+from provisioning.model.secret import Secret
+
+# They name files on the controller.
+LOCAL_KEYS = ("inventory", "roles_path", "log_path", "private_key_file", "vault_password_file", "vault_identity_list")
+_SCRIPT_SECONDS = 120
+
+
+class SiteConfig:
+    def __init__(self, site: Path) -> None:
+        places = (os.environ.get("ANSIBLE_CONFIG"), "ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")
+        files = [file for place in filter(None, places) if (file := site / Path(place).expanduser()).is_file()]
+        self._site, self._folder = site, files[0].parent if files else site
+        self._parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",))
+        try:
+            self._parser.read(files[:1], encoding="utf-8")
+        except (configparser.Error, UnicodeError) as error:
+            raise RackctlError(f"{files[0]} cannot be read: {error}. Mend it.") from None
+
+    def portable_text(self) -> str:
+        copy, text = configparser.ConfigParser(interpolation=None), io.StringIO()
+        for name in self._parser.sections():
+            copy[name] = {key: value for key, value in self._parser[name].items() if key not in LOCAL_KEYS}
+        copy.write(text)
+        return text.getvalue()
+
+    def vault_sources(self) -> list[tuple[str, Path]]:
+        """Each vault id with the file or script that gives its password."""
+        sources = []
+        for key in ("vault_identity_list", "vault_password_file"):
+            outer = os.environ.get(f"ANSIBLE_{key.upper()}")
+            value = outer or self._parser.get("defaults", key, fallback="")
+            for each in filter(None, map(str.strip, value.split(",") if key == "vault_identity_list" else [value])):
+                label, _, source = (
+                    each.partition("@") if "@" in each and key == "vault_identity_list" else ("", "", each)
+                )
+                path = Path(os.path.expandvars(source)).expanduser()
+                sources.append((label or "default", (self._site if outer else self._folder) / path))
+        return sources
+
+
+def vault_password(label: str, source: Path) -> Secret:
+    try:
+        if not os.access(source, os.X_OK):
+            return Secret(source.read_text().strip())
+        asked = ["--vault-id", label] if source.stem.endswith("-client") else []
+        done = subprocess.run(
+            [source, *asked], input="", capture_output=True, text=True, timeout=_SCRIPT_SECONDS, check=True
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        raise RackctlError(f"The vault password cannot be had from {source}. Try `ansible-vault view`.") from None
+    return Secret(done.stdout.strip("\r\n"))

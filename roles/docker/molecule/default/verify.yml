@@ -1,0 +1,47 @@
+---
+- name: Verify
+  hosts: all
+  become: true
+  tasks:
+    - name: Pull through the mirror, and start a job with NVIDIA's runtime
+      ansible.builtin.shell: |
+        set -e
+        docker run --rm busybox echo ran
+        docker run --detach --name job --runtime nvidia busybox sleep 3000 >/dev/null
+        docker inspect job | grep -oE '"max-size": "7m"|"Name": "memlock"|"LogPath": "/srv/docker'
+        dpkg-query --show '--showformat=${db:Status-Abbrev}${Version}\n' docker-ce libnvidia-container1 | cut -d~ -f1
+      register: docker_found
+      changed_when: true
+      failed_when: >-
+        docker_found.rc != 0 or docker_found.stdout_lines !=
+        ['ran', '"LogPath": "/srv/docker', '"max-size": "7m"', '"Name": "memlock"', 'hi 5:28.5.2-1', 'hi 1.18.2-1']
+
+    - name: Ask for another engine and other settings while in service
+      ansible.builtin.include_role:
+        name: docker
+      vars: {rackctl_may_disrupt: false, docker_log_max_size: 9m, docker_packages: {docker-ce: "5:29.2.1-*"}}
+
+    - name: Require that both were reported, and that the job runs
+      ansible.builtin.command: docker exec job /busybox true
+      register: docker_job
+      changed_when: false
+      failed_when: "docker_job.rc != 0 or 'replace docker-ce' not in docker_engine.msg or 'restart docker' not in docker_service.msg"
+
+    - name: End the job
+      ansible.builtin.command: docker rm --force job
+      changed_when: true
+
+    - name: Ask for those settings once drained, although the file has them already
+      ansible.builtin.include_role:
+        name: docker
+      vars: {docker_log_max_size: 9m}
+
+    - name: Require that they are in force, and that Docker does not start without its mount
+      ansible.builtin.shell: |
+        set -e
+        docker inspect "$(docker create busybox true)" >/tmp/created
+        grep '"max-size": "9m"' /tmp/created
+        systemctl stop docker docker.socket
+        umount --lazy /srv/docker
+        if systemctl start docker; then exit 1; fi
+      changed_when: true

@@ -1,0 +1,3 @@
+---
+platforms:
+  - name: rackctl-molecule-infiniband

@@ -1,0 +1,65 @@
+---
+- name: Verify the modules
+  hosts: all
+  become: true
+  gather_facts: false
+  roles: [rackctl]
+  vars:
+    toolkit: {url: "http://127.0.0.1:8099/toolkit", suite: /, key: "http://127.0.0.1:8099/toolkit/gpgkey"}
+  tasks:
+    - name: Refuse a repository whose key is another's, and a version that it lacks
+      pinned_packages:
+        name: test
+        repository: "{{ toolkit | combine(item.repository | default({})) }}"
+        install: {libnvidia-container1: "{{ item.version | default('1.18.2-*') }}"}
+      register: rackctl_refused
+      failed_when: item.says not in rackctl_refused.msg | default('')
+      loop:
+        - {version: 1.0-*, says: "No repository has libnvidia-container1 1.0-* (there: 1.19.0-1, 1.18.2-1)"}
+        - {version: "1\nPin-Priority: 1", says: is not a valid version}
+        - {repository: {key: "http://127.0.0.1:8099/absent"}, says: "404"}
+        - {repository: {key: "http://127.0.0.1:8099/another.asc"}, says: NO_PUBKEY}
+
+    - name: Require that apt still works, then list the repository as the vendor's own package would
+      ansible.builtin.shell: |
+        set -e
+        apt-get update --error-on=any
+        cp /srv/repositories/toolkit/gpgkey /etc/apt/vendor.asc
+        echo 'deb [signed-by=/etc/apt/vendor.asc] {{ toolkit.url }}/ /' >/etc/apt/sources.list.d/vendor.list
+      changed_when: true
+
+    - name: Install the newer version, report the way back, and take it
+      pinned_packages:
+        name: test
+        repository: "{{ toolkit }}"
+        install: {libnvidia-container-tools: "{{ item.version }}"}
+        pin: {libnvidia-container*: "{{ item.version }}"}
+        hold: [libnvidia-*]
+        defer: "{{ item.defer }}"
+      register: rackctl_installed
+      failed_when: rackctl_installed is failed or rackctl_installed.deferred != item.deferred or rackctl_installed.changed == item.deferred
+      loop:
+        - {version: 1.19.0-*, defer: installing, deferred: true}
+        - {version: 1.19.0-*, defer: replacing, deferred: false}
+        - {version: 1.18.2-*, defer: replacing, deferred: true}
+        - {version: 1.18.2-*, defer: nothing, deferred: false}
+
+    - name: Require that the dependency went back too, and that both are held
+      ansible.builtin.command: dpkg-query --show '--showformat=${Version} ${db:Status-Abbrev}' libnvidia-container1 libnvidia-container-tools
+      register: rackctl_versions
+      changed_when: false
+      failed_when: rackctl_versions.stdout.split() != ['1.18.2-1', 'hi', '1.18.2-1', 'hi']
+
+    - name: Change a service's file, as a run that then broke off would
+      config_files:
+        files: {/etc/new/folder/settings: "{{ '{{ 7*7 }}' }}"}
+
+    - name: Report the restart, take it, and find none needed
+      current_services:
+        units: [{name: stand-in-repositories.service, reads: [/etc/new/folder/settings], defer: "{{ item.defer }}"}]
+      register: rackctl_service
+      failed_when: "[rackctl_service.deferred, rackctl_service.changed] != item.expected"
+      loop:
+        - {defer: restarting, expected: [true, false]}
+        - {defer: nothing, expected: [false, true]}
+        - {defer: nothing, expected: [false, false]}

@@ -1,0 +1,1 @@
+../../../../../provisioning/lab/containers/group_vars.yml
