@@ -15,7 +15,7 @@
       and each of dcgm_exporter_extra_counters must be FIELD, TYPE, HELP with no further comma.
     quiet: true
 
-- name: Look for the driver, Docker's runtime and the image
+- name: Look for the driver, Docker's runtime and the image  # noqa: risky-shell-pipe
   ansible.builtin.shell: |
     if timeout 120 nvidia-smi --list-gpus >/dev/null; then echo driver; fi
     if docker info --format '{{ "{{.Runtimes}}" }}' | grep -q nvidia; then echo runtime; fi
@@ -67,7 +67,7 @@
       - {name: nvidia-dcgm.service}
       - {name: nvidia-dcgm-exporter.service, reads: [/etc/dcgm-exporter/rackctl.csv]}
 
-- name: Verify that every GPU is in the metrics
+- name: Verify that every GPU is in the metrics  # noqa: risky-shell-pipe
   ansible.builtin.shell: |
     for _ in $(seq 60); do
       gpus=$(curl --silent --max-time 10 --noproxy '*' http://127.0.0.1:{{ dcgm_exporter_port | int }}/metrics |

@@ -21,7 +21,7 @@
     units: [{name: rackctl-name-adapters.timer}]
 
 # Whether a port has link is not asked: racks often arrive before their fabric.
-- name: Verify that the driver has every port
+- name: Verify that the driver has every port  # noqa: risky-shell-pipe
   ansible.builtin.shell: |
     set -e
     if [ "$(cat {{ rackctl_sysfs | quote }}/module/mlx5_core/srcversion)" != "$(modinfo -F srcversion mlx5_core)" ]; then

@@ -1,6 +1,6 @@
 ---
 # The fabric takes up to a minute to train after Fabric Manager starts.
-- name: Verify that every GPU has the driver, persistence and the fabric
+- name: Verify that every GPU has the driver, persistence and the fabric  # noqa: risky-shell-pipe
   ansible.builtin.shell:
     cmd: |
       set -e

@@ -1,3 +1,3 @@
 ---
 # Molecule adds the hosts. This folder adds their variables.
-all:
+all: {hosts: {}}

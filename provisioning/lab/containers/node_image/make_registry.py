@@ -4,11 +4,13 @@ import gzip
 import hashlib
 import io
 import json
+import platform
 import tarfile
 from pathlib import Path
 
 _REGISTRY = Path("/srv/repositories/v2")
 _TYPE = "application/vnd.docker"
+_ARCHITECTURE = "arm64" if platform.machine() == "aarch64" else "amd64"
 
 
 def _digest(data: bytes) -> str:
@@ -34,7 +36,7 @@ def _publish(name: str, tag: str, entrypoint: list[str]) -> None:
 
     layer = _layer()
     root = {"type": "layers", "diff_ids": [_digest(layer)]}
-    config = {"os": "linux", "config": {"Entrypoint": entrypoint}, "rootfs": root}
+    config = {"os": "linux", "architecture": _ARCHITECTURE, "config": {"Entrypoint": entrypoint}, "rootfs": root}
     manifest = {
         "schemaVersion": 2,
         "mediaType": f"{_TYPE}.distribution.manifest.v2+json",

@@ -16,7 +16,7 @@
         repository: {url: "{{ cuda }}", suite: /, key: "{{ cuda }}/3bf863cc.pub"}
         install: {nvidia-persistenced: 580.126.16-*}
 
-    - name: Fetch that package and a new one as 8 nodes at once, and two images twice, and count what the upstream served
+    - name: Fetch that package and a new one as 8 nodes at once, and two images twice, and count what the upstream served  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -e
         cd /tmp

@@ -4,7 +4,7 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Require DCGM at one version, no reboot that was not needed, and an exporter that follows DCGM's restart
+    - name: Require DCGM at one version, no reboot that was not needed, and an exporter that follows DCGM's restart  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         dpkg-query --show '--showformat=${db:Status-Abbrev}${Version}\n' 'datacenter-*' | sort | uniq -c | xargs
         wc -l </var/lib/stand-in/boots

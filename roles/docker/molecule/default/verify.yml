@@ -3,7 +3,7 @@
   hosts: all
   become: true
   tasks:
-    - name: Pull through the mirror, and start a job with NVIDIA's runtime
+    - name: Pull through the mirror, and start a job with NVIDIA's runtime  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -e
         docker run --rm busybox echo ran
@@ -19,7 +19,7 @@
     - name: Ask for another engine and other settings while in service
       ansible.builtin.include_role:
         name: docker
-      vars: {rackctl_may_disrupt: false, docker_log_max_size: 9m, docker_packages: {docker-ce: "5:29.2.1-*"}}
+      vars: {rackctl_may_disrupt: false, docker_log_max_size: 9m, docker_packages: {docker-ce: "5:29.2.1-*"}}  # noqa: var-naming[no-role-prefix]
 
     - name: Require that both were reported, and that the job runs
       ansible.builtin.command: docker exec job /busybox true

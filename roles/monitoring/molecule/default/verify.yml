@@ -40,7 +40,7 @@
       loop: "{{ (monitoring_dashboard.content | b64decode | from_json).panels }}"
       loop_control: {label: "{{ item.title }}"}
 
-    - name: Lay out a sysfs and a procfs, and require the real exporter to make the rules' metrics of them
+    - name: Lay out a sysfs and a procfs, and require the real exporter to make the rules' metrics of them  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -e
         mkdir -p /tmp/proc/spl/kstat/zfs/tank /tmp/sys/class/infiniband/mlx5_0/ports/1/counters

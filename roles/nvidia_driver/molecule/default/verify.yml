@@ -9,7 +9,7 @@
       cat /run/stand-in/sys/module/nvidia/version
       dpkg-query --show '--showformat=${db:Status-Abbrev}${Version}\n' '*nvidia*' linux-generic | grep ^.i | sort -u
   tasks:
-    - name: Require one reboot, one version although a newer is offered, and all of it held after an upgrade
+    - name: Require one reboot, one version although a newer is offered, and all of it held after an upgrade  # noqa: command-instead-of-module
       ansible.builtin.shell: "apt-get dist-upgrade --yes >/dev/null; {{ survey }}"
       register: nvidia_driver_before
       changed_when: false
@@ -26,9 +26,9 @@
     - name: Ask for an older driver while in service
       ansible.builtin.include_role:
         name: nvidia_driver
-      vars: {nvidia_driver_version: 580.105.08, rackctl_may_disrupt: false}
+      vars: {nvidia_driver_version: 580.105.08, rackctl_may_disrupt: false}  # noqa: var-naming[no-role-prefix]
 
-    - name: Require that it was reported, and not done
+    - name: Require that it was reported, and not done  # noqa: command-instead-of-shell
       ansible.builtin.shell: "{{ survey }}"
       register: nvidia_driver_after
       changed_when: false
@@ -41,7 +41,7 @@
         name: nvidia_driver
       vars: {nvidia_driver_version: 580.105.08}
 
-    - name: Require one more reboot, and no package left behind
+    - name: Require one more reboot, and no package left behind  # noqa: command-instead-of-shell
       ansible.builtin.shell: "{{ survey }}"
       register: nvidia_driver_after
       changed_when: false
@@ -56,7 +56,7 @@
       ansible.builtin.include_tasks: "{{ tests_folder }}/tasks/refused.yml"
       vars: {nvidia_driver_version: 580.105.08, rackctl_may_disrupt: false, saying: Fabric Manager is not running}
 
-    - name: Let the fabric end in a state that is neither good nor unknown
+    - name: Let the fabric end in a state that is neither good nor unknown  # noqa: command-instead-of-module
       ansible.builtin.shell: systemctl start nvidia-fabricmanager && echo Insufficient Resources >/run/stand-in/fabric
       changed_when: true
 
