@@ -59,7 +59,8 @@ def _base_system(chosen: str | None) -> str:
 
 def _make_debian() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        command = ["mmdebstrap", "--quiet", "--variant=apt", "bookworm", f"{folder}/root.tar"]
+        # In namespaces of its own, so that neither its mounts nor a package's scripts reach the host.
+        command = ["mmdebstrap", "--mode=unshare", "--quiet", "--variant=apt", "bookworm", f"{folder}/root.tar"]
         done = subprocess.run(command, input="", capture_output=True, text=True, check=False)
         if done.returncode:
             raise LabError(f"Debian's packages could not be fetched for the image: {done.stderr[-1500:]}")
