@@ -9,13 +9,19 @@ _FOR_DOCKER_AND_FUSE = (
     # SYS_ADMIN must go with a private cgroup namespace, or the container's systemd changes the host's mounts.
     "--cap-add=SYS_ADMIN,NET_ADMIN,NET_RAW,MKNOD,AUDIT_WRITE",
     "--cgroupns=private",
-    "--security-opt=unmask=ALL",
     "--security-opt=apparmor=unconfined",
     "--device-cgroup-rule=c 5:1 rwm",
     "--device-cgroup-rule=c 10:200 rwm",
     "--device=/dev/fuse",
     "--volume=/srv/docker",
 )
+# Podman's own systemd mode would share the host's systemd cgroups with every container, where they are of version 1.
+_FOR_SYSTEMD = ("--systemd=false", *(f"--tmpfs={each}" for each in ("/run", "/run/lock", "/tmp", "/var/log/journal")))
+_START = """
+for own in $(awk '$3 ~ /^cgroup/ {print $2}' /proc/mounts); do mount -o remount,bind,rw "$own"; done
+mount --bind /proc/sys/net /proc/sys/net && mount -o remount,bind,rw /proc/sys/net
+exec /sbin/init
+"""
 _UNTIL_BOOTED = "until systemctl is-system-running --wait 2>/dev/null | grep -qE 'running|degraded'; do sleep 0.2; done"
 
 
@@ -27,10 +33,10 @@ class NodeContainer:
         """Replaces a container of the same name. Returns its SSH port."""
         self.remove()
         output(
-            *("run", "--detach", f"--name={self.name}", f"--hostname={hostname}", "--systemd=always"),
+            *("run", "--detach", f"--name={self.name}", f"--hostname={hostname}", *_FOR_SYSTEMD),
             # A reboot ends the container. Nothing in it can reach beyond it.
             *("--restart=always", "--network=slirp4netns:outbound_addr=127.0.0.1,enable_ipv6=false"),
-            *(f"--publish={address}:{port or ''}:22", *_FOR_DOCKER_AND_FUSE, node_image()),
+            *(f"--publish={address}:{port or ''}:22", *_FOR_DOCKER_AND_FUSE, node_image(), "sh", "-c", _START),
         )
         self.write("/home/ubuntu/.ssh/authorized_keys", authorized_keys)
         self.wait_for_boot()
