@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -137,19 +138,39 @@ def test_hold_stops_a_node_in_mid_run_and_release_lets_it_go_on(start_lab):
     assert_installed_once(lab, "gpu001", "gpu002")
 
 
+def hang_in_configure(playbook, pid_file):
+    hang = {"ansible.builtin.shell": f"echo $$ > {pid_file}; sleep 3000"}
+    playbook.write_text(json.dumps([{"hosts": "all", "connection": "local", "gather_facts": False, "tasks": [hang]}]))
+
+
+def is_running(pid_file):
+    return Path("/proc", pid_file.read_text().strip(), "cwd").exists()
+
+
+def test_ansible_ends_with_a_run_that_is_killed(start_lab):
+    lab = start_lab()
+    hang_in_configure(lab.folder / "lab/playbook.yml", started := lab.folder / "started")
+    process = lab.spawn_up()
+    wait_until(lambda: started.exists() and started.read_text() and is_running(started))
+    process.kill()
+    assert finish(process).status == -signal.SIGKILL
+    wait_until(lambda: not is_running(started), 30)
+
+
 @pytest.mark.parametrize("step", ["prepare", "configure"])
 def test_ctrl_c_logs_out_and_the_next_run_goes_on(start_lab, step):
     lab = start_lab(nodes=2, speed=100 if step == "prepare" else 1200)
     playbook = lab.folder / "lab/playbook.yml"
     usual, started = playbook.read_text(), lab.folder / "started"
-    hang = {"ansible.builtin.shell": f"echo $$ > {started}; sleep 3000"}
-    playbook.write_text(json.dumps([{"hosts": "all", "connection": "local", "gather_facts": False, "tasks": [hang]}]))
+    hang_in_configure(playbook, started)
     process = lab.spawn_up()
     wait_until(lambda: lab.server().bios.jobs if step == "prepare" else started.exists())
 
     process.send_signal(signal.SIGINT)
 
     assert finish(process).status == 130
+    if step == "configure":
+        wait_until(lambda: not is_running(started), 30)
     assert lab.report()["violations"] == []
     assert set(lab.run("status").states.values()) == {"pending"}
     playbook.write_text(usual)

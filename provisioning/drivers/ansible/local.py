@@ -53,7 +53,10 @@ def offered_tags(playbook: Playbook) -> set[str]:
 
 
 def _run(playbook: Playbook, folder: str, forks: int, events: Events, cancel: threading.Event) -> str:
-    from ansible_runner import Runner, RunnerConfig  # Slow to import, and most commands never need it.
+    # Slow to import, and most commands never need them.
+    from ansible_runner import RunnerConfig
+
+    from provisioning.drivers.ansible.stoppable_runner import StoppableRunner
 
     config = RunnerConfig(
         private_data_dir=folder,
@@ -71,8 +74,7 @@ def _run(playbook: Playbook, folder: str, forks: int, events: Events, cancel: th
     if shutil.which(playbook.program) is None:
         events.errors.append(f"{playbook.program} is not installed")
         return "failed"
-    runner = Runner(config, event_handler=events.handle, cancel_callback=cancel.is_set)
-    return str(runner.run()[0])
+    return str(StoppableRunner(config, event_handler=events.handle, cancel_callback=cancel.is_set).run()[0])
 
 
 def _environment(inherited: Mapping[str, str], playbook: Playbook) -> dict[str, str]:

@@ -15,6 +15,8 @@ echo "rackctl relay ready"
 timeout 600 head -c "$size" >"$folder/.parcel"
 while read -r -t "$silence" && kill -0 $worker 2>/dev/null; do :; done
 
+# Ansible first: only it can stop its workers, and ansible-runner would give it no chance to.
+pkill -P $worker && sleep 0.5
 kill $worker 2>/dev/null
 for _ in {1..20}; do kill -0 $worker 2>/dev/null && sleep 0.1; done
 kill -9 $worker 2>/dev/null
