@@ -18,6 +18,14 @@ ssh:
   # Without this line, the SSH agent's keys and ~/.ssh/id_* are used.
   # private_key: ~/.ssh/id_ed25519
 
+# ansible:
+#   site_playbook: local.yml  # users, mounts, slurmd
+#   relays: [{host: 192.0.2.4}]
+
+# For `rackctl configure --services`.
+# service_hosts:
+#   - {name: head1, address: 192.0.2.3, roles: [cache, monitoring]}
+
 limits:
   power_ons_per_rack: 2  # a minute
   installs: 64

@@ -4,4 +4,10 @@
 
 base_timezone: Etc/UTC
 # base_ntp_servers: [192.0.2.2]
-# base_apt_proxy: http://192.0.2.2:8000
+
+# nvidia_driver_version: "580.126.16"
+# infiniband_stack: inbox
+# zfs_parity: 2
+
+# A service host with the cache role, for packages and images.
+# rackctl_cache_host: 192.0.2.3

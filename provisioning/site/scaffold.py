@@ -26,7 +26,10 @@ def add_ansible_files(folder: Path) -> dict[str, bool]:
         f"rackctl=$(command -v rackctl || echo {shlex.quote(bundled.program('rackctl'))})\n"
         'exec "$rackctl" inventory --site "$(dirname "$0")" "$@"\n'
     )
-    config = f"[defaults]\ninventory = hosts\nroles_path = roles:{bundled.ROLES}\n\n[connection]\npipelining = true\n"
+    config = (
+        f"[defaults]\ninventory = hosts\nroles_path = roles:{bundled.ROLES}\ninternal_poll_interval = 0.02\n\n"
+        "[connection]\npipelining = true\n"
+    )
     written = _write_missing(folder, {"hosts": hosts, "ansible.cfg": config})
     if written["hosts"]:
         (folder / "hosts").chmod(0o755)
