@@ -36,6 +36,7 @@ class NodeContainer:
             *("run", "--detach", f"--name={self.name}", f"--hostname={hostname}", *_FOR_SYSTEMD),
             # A reboot ends the container. Nothing in it can reach beyond it.
             *("--restart=always", "--network=slirp4netns:outbound_addr=127.0.0.1,enable_ipv6=false"),
+            "--dns=127.0.0.1",
             *(f"--publish={address}:{port or ''}:22", *_FOR_DOCKER_AND_FUSE, node_image(), "sh", "-c", _START),
         )
         self.write("/home/ubuntu/.ssh/authorized_keys", authorized_keys)
