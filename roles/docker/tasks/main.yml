@@ -66,6 +66,7 @@
 - name: Verify that Docker runs on those settings
   ansible.builtin.command:
     argv: [docker, info, "--format={{ '{{.DockerRootDir}}{{range $name, $_ := .Runtimes}} {{$name}}{{end}}' }}"]
+    expand_argument_vars: false
   register: docker_info
   changed_when: false
   failed_when: >-
