@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-vm lint bench bench-ansible install dev system-packages
+.PHONY: demo test test-vm lint bench bench-ansible bench-rollout install dev system-packages
 
 demo: install
 	.venv/bin/rackctl demo --site demo-site --nodes 20 --seed 2
@@ -27,6 +27,9 @@ bench: dev
 
 bench-ansible: dev system-packages
 	.venv/bin/python -m benchmarks.ansible_cpu
+
+bench-rollout: dev
+	.venv/bin/python -m benchmarks.rollout
 
 install: $(UV)
 	$(UV) sync --quiet --locked --inexact --no-dev

@@ -10,7 +10,10 @@ maas:
 
 bmc:
   user: root
+  # `rackctl up` sets it, on BMCs whose factory password is in the sheet.
   password: {env: RACKCTL_BMC_PASSWORD}
+  # ntp_servers: [192.0.2.2]
+  # timezone: UTC
 
 ssh:
   user: ubuntu
@@ -25,6 +28,9 @@ ssh:
 # For `rackctl configure --services`.
 # service_hosts:
 #   - {name: head1, address: 192.0.2.3, roles: [cache, monitoring]}
+
+# For rollouts on nodes in service.
+# scheduler: {slurm: true, via: "ssh 192.0.2.3 sudo"}
 
 limits:
   power_ons_per_rack: 2  # a minute

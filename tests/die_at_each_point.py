@@ -1,7 +1,7 @@
 """Runs rackctl, and kills it with SIGKILL at the first point at which no earlier run has died.
 
 Usage: die_at_each_point.py POINTS_FILE ARGUMENTS...
-The points lie before and after each change of step, each remote write and each ticket file.
+The points lie before and after each change of step or phase, each remote write and each ticket file.
 """
 
 import os
@@ -13,12 +13,15 @@ from pathlib import Path
 from provisioning.cli.main import main
 from provisioning.drivers.maas.api import Api
 from provisioning.drivers.redfish.session import Session
+from provisioning.drivers.schedulers import commands
 from provisioning.drivers.trackers.markdown import MarkdownFolder
 from provisioning.workflows.bringup.node_walk import NodeWalk
+from provisioning.workflows.rollout.member_walk import MemberWalk
+from provisioning.workflows.upkeep.walk import UpkeepWalk
 
 points = Path(sys.argv.pop(1))
 passed = set(points.read_text().splitlines())
-step = {"name": ""}
+step = {"name": "", "round": ""}
 lock = threading.Lock()
 
 
@@ -49,8 +52,21 @@ def status_name(walk, status):
     return f"{status.name} {status.step} {status.state}"
 
 
+def write_name(_session, _headers, method, uri, body):
+    return f"{step['name']} {step['round']} {method} {uri} {body if isinstance(body, dict) else ''}"
+
+
+def upkeep_name(walk, **changes):
+    if changes.get("request"):
+        step["round"] = changes["request"].change
+    return "phase" in changes and f"{list(walk.upkeep.round)} {changes['phase']}"
+
+
 watch(NodeWalk, "publish", status_name)
-watch(Session, "write", lambda _, method, uri, body, *more: f"{step['name']} {method} {uri} {body}")
+watch(MemberWalk, "publish", lambda _, status: f"{status.name} {status.step} {status.state}")
+watch(UpkeepWalk, "record_upkeep", upkeep_name)
+watch(Session, "write_with", write_name)
+watch(commands, "output_of", lambda command, *_: command[0] in ("touch", "rm") and " ".join(command))
 watch(Api, "send", lambda _, method, path, query=None, form=None: method != "GET" and f"{method} {path} {query}")
 watch(MarkdownFolder, "deliver", lambda _, ticket: f"ticket {ticket.key} {ticket.state}")
 main()

@@ -99,10 +99,11 @@ def test_compares_with_the_profile_and_the_sheet(start_lab):
     assert "gpu[002-005]" in text
 
 
-def test_a_password_in_the_sheet_wins_and_is_never_shown(start_lab):
+def test_a_password_in_the_sheet_can_stay_and_is_never_shown(start_lab):
     lab = start_lab()
     password = lab.floor.login[1]
     (lab.folder / "lab/bmc-password").unlink()
+    lab.edit(bmc={"replace_password": False})
     header, row = (lab.folder / "nodes.csv").read_text().splitlines()
     (lab.folder / "nodes.csv").write_text(f"{header},password\n{row},{password}\n")
     results = [lab.run(command) for command in ("audit", "nodes", "inventory")]

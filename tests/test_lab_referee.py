@@ -9,6 +9,7 @@ import requests
 
 from provisioning.drivers.maas.api import Api
 from provisioning.drivers.maas.errors import Unavailable
+from provisioning.lab.redfish.layout import SIMPLE_UPDATE
 from provisioning.lab.referee import PROMISES
 from provisioning.model.secret import Secret
 from tests.harness import wait_until
@@ -85,7 +86,19 @@ def flash(client):
     client.stage(**{"@Redfish.SettingsApplyTime": {"ApplyTime": "OnReset"}})
     client.reset("On")
     client.lab.floor.region.clock.speed = 1
-    wait_until(lambda: client.server.bios.job_in("Running"))
+    wait_until(lambda: client.server.jobs.first_in("Running"))
+    client.reset("ForceOff")
+
+
+def flash_once(client):
+    body = {"ImageURI": f"http://{client.lab.floor.package_host}/bios_WN64_2.10.1.EXE"}
+    for _ in range(2):
+        client.bmc("POST", SIMPLE_UPDATE, body | {"@Redfish.OperationApplyTime": "OnReset"})
+    wait_until(lambda: client.server.jobs.first_in("Failed"))
+
+
+def jobs(client):
+    client.lab.inject("gpu001", "node.runs_job")
     client.reset("ForceOff")
 
 
@@ -111,7 +124,7 @@ def one_driver(client):
 
 @pytest.mark.parametrize("promise", PROMISES)
 def test_the_referee_notices(start_lab, promise):
-    lab = start_lab(speed=100 if promise == "flash" else 1200)
+    lab = start_lab(speed=100 if promise == "flash" else 1200, installed=promise == "jobs")
     globals()[promise.replace("-", "_")](Careless(lab))
     assert {each["promise"] for each in lab.report()["violations"]} == {promise}
 

@@ -2,7 +2,7 @@
 
 import ssl
 
-from provisioning.lab.bios import Job
+from provisioning.lab.jobs import Job
 from provisioning.lab.web import Listener
 from tests.harness import wait_until
 
@@ -37,7 +37,7 @@ def test_does_not_cut_power_under_a_running_job(start_lab):
     lab = start_lab()
     lab.edit(deadlines={"bios_job": 1})
     lab.server().phase = "AutomatedTaskExecution"
-    lab.server().bios.jobs.append(Job("JID_1", "Running"))
+    lab.server().jobs.append(Job("JID_1", "Running"))
     assert power(lab, "off", "gpu001", "--in-service").causes("gpu001") == ["bmc.job_running"]
     assert (lab.server().is_on, lab.report()["violations"]) == (True, [])
 

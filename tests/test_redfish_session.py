@@ -243,7 +243,7 @@ def test_the_tag_is_read_again_before_every_write():
 def test_real_jobs(sample, expected):
     body = reference_json(f"redfish/samples/{sample}.json")
     job = dell.parse_job(body.get("Members", [body])[0])
-    assert (job.changes_bios, job.finished, job.succeeded, job.writing) == expected
+    assert (job.kind == "bios", job.finished, job.succeeded, job.writing) == expected
 
 
 class TreeInMemory:

@@ -10,6 +10,7 @@ import yaml
 from tests.harness import BIN, CHECKOUT
 
 ROLES = sorted(path.name for path in (CHECKOUT / "roles").iterdir())
+BMC_ROLES = ("bios", "firmware")
 REHEARSAL = "provisioning/lab/playbooks/rehearse.yml"
 
 
@@ -17,8 +18,9 @@ def load(path):
     return yaml.safe_load((CHECKOUT / path).read_text())
 
 
-@pytest.mark.containers
-@pytest.mark.parametrize("role", ROLES)
+@pytest.mark.parametrize(
+    "role", [each if each in BMC_ROLES else pytest.param(each, marks=pytest.mark.containers) for each in ROLES]
+)
 def test_the_molecule_scenario(role):
     environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "NO_COLOR": "1"}
     folder = CHECKOUT / "roles" / role
@@ -46,7 +48,7 @@ def on_jammy(folder, expressions, **variables):
     values = "{{ {" + ", ".join(f"{json.dumps(each)}: {each}" for each in expressions) + "} | to_json }}"
     play = load(REHEARSAL)[0] | {
         "hosts": "localhost",
-        "roles": [{"role": role, "tags": ["never"]} for role in ROLES],
+        "roles": [{"role": role, "tags": ["never"]} for role in ROLES if role not in BMC_ROLES],
         "tasks": [{"copy": {"dest": str(folder / "values"), "content": values}}],
     }
     (folder / "play.yml").write_text(json.dumps([play]))

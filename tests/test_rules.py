@@ -10,8 +10,9 @@ from provisioning.model.hardware import Dimm, Drive, Fault, Gpu, Hardware, Healt
 from provisioning.model.maas import Disk, InstallerDisk
 from provisioning.model.node import Node
 from provisioning.model.profile import Boot, OsDisk, Profile
+from provisioning.rules.bios_values import differing
 from provisioning.rules.bmc_health import judge_health
-from provisioning.rules.boot_port import bios_changes, choose_boot_port
+from provisioning.rules.boot_port import boot_values, choose_boot_port
 from provisioning.rules.causes import CAUSES
 from provisioning.rules.conformance import judge_against_profile
 from provisioning.rules.host import judge_host, wrong_machine
@@ -68,7 +69,8 @@ def test_the_boot_port(links, planned_port, chosen, causes):
 def test_the_bios_changes_on_real_bioses(capture, method, changes):
     system = reference_json(f"redfish/expected/{capture}.json")["system_uri"]
     values = reference_json(f"redfish/trees/{capture}.json")[f"{system}/Bios"]["Attributes"]
-    assert bios_changes(values, Boot(ports=("*",), method=method), "NIC.Slot.5-1") == changes
+    wanted = boot_values(values, Boot(ports=("*",), method=method), "NIC.Slot.5-1")
+    assert (wanted and differing(values, wanted)) == changes
 
 
 @pytest.mark.parametrize(

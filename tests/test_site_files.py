@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from provisioning.model.errors import RackctlError
 from provisioning.model.node import Endpoint, Node
-from provisioning.model.profile import Profile, matches
+from provisioning.model.profile import Profile
+from provisioning.model.section import matches
 from provisioning.site import strict_yaml
 from provisioning.site.cloud_init import CloudInitTemplate
 from provisioning.site.folder import load_site

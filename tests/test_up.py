@@ -42,7 +42,7 @@ def test_brings_nodes_to_ready_and_then_changes_nothing(start_lab, idrac, method
     assert_installed_once(lab, "gpu001", "gpu002")
     for server in lab.floor.servers.values():
         assert server.bios.network_port("PxeDev1" if method == "pxe" else "HttpDev1") == server.build.cabled_port
-        assert (len(server.bios.jobs), server.history.enlisted_itself, len(server.history.power_ons)) == (1, 0, 4)
+        assert (len(server.jobs), server.history.enlisted_itself, len(server.history.power_ons)) == (1, 0, 4)
     assert lab.record("gpu001").address == static_address(1)
     assert "rehearsed, not applied" in result.err
     assert (lab.folder / ".rackctl").stat().st_mode & 0o777 == 0o700
@@ -64,8 +64,8 @@ def test_no_quirk_stops_a_good_node(start_lab):
     assert len(lab.floor.region.records) == len(names)
     assert lab.record(of["self_enlisted"]).system_id == enlisted_as
     assert result.causes(of["self_enlisted"], "warning") == ["maas.self_enlisted"]
-    assert len(lab.server(of["pxe_disabled"]).bios.jobs) == 2
-    assert len(lab.server(of["loses_replies"]).bios.jobs) == 1
+    assert len(lab.server(of["pxe_disabled"]).jobs) == 2
+    assert len(lab.server(of["loses_replies"]).jobs) == 1
 
 
 def test_holds_machines_that_may_be_someones(start_lab):
@@ -164,7 +164,7 @@ def test_ctrl_c_logs_out_and_the_next_run_goes_on(start_lab, step):
     usual, started = playbook.read_text(), lab.folder / "started"
     hang_in_configure(playbook, started)
     process = lab.spawn_up()
-    wait_until(lambda: lab.server().bios.jobs if step == "prepare" else started.exists())
+    wait_until(lambda: lab.server().jobs if step == "prepare" else started.exists())
 
     process.send_signal(signal.SIGINT)
 

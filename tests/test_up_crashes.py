@@ -19,7 +19,7 @@ def assert_the_usual_end(lab, result, faulty, *, logins_may_be_left=False):
     assert report["maas"]["machines"] == dict.fromkeys(good, "Deployed")
     for name in good:
         assert [report["servers"][name][key] for key in ("installs", "commissionings", "enlisted_itself")] == [1, 1, 0]
-        assert len(lab.server(name).bios.jobs) == 1
+        assert len(lab.server(name).jobs) == 1
     assert lab.tickets() == [(f"{name}-1", "open", cause) for name, cause in faulty.items()]
     assert [path.name for path in (lab.folder / ".rackctl/tickets").glob("*")] == [f"{name}-1.md" for name in faulty]
     assert [each for each in report["violations"] if not (logins_may_be_left and "are open" in each["what"])] == []

@@ -9,17 +9,47 @@ data_drives: {count: 8, min_gb: 3000}
 memory_gib: 2048
 # psus: {count: 6}
 
+# Adapters that arrive in Ethernet mode are switched. Name the fabric's slots alone, as the audit shows them.
+# port_modes: {"Slot.3[2-9]-*": infiniband}
+
 boot:
   method: pxe  # or http, for UEFI HTTP boot
   # The first pattern that has a port with link wins.
   ports: ["NIC.Integrated.*", "NIC.Slot.*", "NIC.Embedded.*"]
+  # The boot options that come first. Unsourced: with the disk first, a reboot does not depend on MAAS.
+  # order: ["BOSS.*", "NIC.PxeDevice.*"]
 
 # Exactly one disk must match, and it is erased. BOSS volumes are called DELLBOSS VD or Dell BOSS-N1.
 os_disk: {model: "*BOSS*", max_gb: 1000}
+# A controller of this name that has two drives and no volume gets a mirror.
+os_mirror: "*BOSS*"
 
-# The audit reports where a node differs from these.
+# Neither Dell nor NVIDIA publishes a list for the XE9680. Every name here exists on an R750; none was seen on an
+# XE9680. `rackctl bios diff` checks them against your servers' own registry.
 bios:
-  BootMode: Uefi
+  # Sourced: Dell's advice for 16G servers, "BIOS Settings for Optimized Performance on Next-Generation Dell PowerEdge
+  # Servers". The last two follow from the first, as they do on an R760, and are only verified.
   SysProfile: PerfOptimized
+  ProcC1E: Disabled
+  ProcCStates: Disabled
+
+  # Not sourced: what rackctl needs.
+  BootMode: Uefi
+  SecureBoot: Disabled  # It blocks the drivers' unsigned modules, and setpci.
+  ErrPrompt: Disabled  # Nobody is there to press F1.
+
+  # Not sourced, and left to you.
+  # NVIDIA's NCCL guide warns that the IOMMU can slow GPUDirect. But on an R750 this also turns x2APIC off,
+  # and what that does to 224 threads is unknown.
+  # ProcVirtualization: Disabled
+  # LogicalProc: Enabled
+  # AcPwrRcvry: Last
+
+# `rackctl firmware baseline NODE --catalog Catalog.xml.gz` prints this section. Without a package, a version is
+# only checked. Sourced: NVIDIA's compatibility list has the XE9680 at these two versions.
 # firmware:
 #   - {component: BIOS, version: 2.7.4}
+#   - component: iDRAC.Embedded.*
+#     version: 7.20.60.50
+#     package: packages/iDRAC_WN64_7.20.60.50.EXE
+#     checksum: sha256:DIGITS

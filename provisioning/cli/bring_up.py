@@ -87,7 +87,7 @@ def adopt(call: Invocation) -> int:
 
 @click.group()
 def bmc() -> None:
-    """Act on BMCs directly: power."""
+    """Act on BMCs directly: power and jobs."""
 
 
 @bmc.command()
@@ -117,3 +117,22 @@ def power(call: Invocation, action: str, boot: str | None, in_service: bool) -> 
             results = workflow.change_power(site, chosen, change, on_status)
     call.show(documents.power(results), summaries.power(results))
     return exit_status(each.findings for each in results)
+
+
+@bmc.command()
+@click.option("--clear", is_flag=True, help="Delete those that are not rackctl's and are not running.")
+@invoked(chooses=True, asks=True)
+def jobs(call: Invocation, clear: bool) -> int:
+    """List unfinished jobs and staged BIOS values."""
+    from provisioning.report import rollouts
+    from provisioning.workflows.bmc_jobs import clear_queues, read_queues
+
+    site = call.site()
+    queues = read_queues(site, call.chosen(site, must_be_named=clear))
+    if clear and any(each.foreign or each.has_loose_values for each in queues):
+        plan = [*rollouts.queue_lines(queues), "What is not ours and is not running is deleted."]
+        if not call.goes_ahead(plan, rollouts.queue_document(queues)):
+            return ALL_WELL
+        queues = clear_queues(site, queues)
+    call.show(rollouts.queue_document(queues), rollouts.queue_lines(queues))
+    return exit_status(each.findings for each in queues)

@@ -46,6 +46,8 @@ def lab_options(nodes: int) -> Callable[[Command], Command]:
 def checked(spec: Spec) -> Spec:
     if spec.containers and (spec.tree or spec.nodes > MOST_CONTAINERS):
         raise RackctlError(f"--containers goes with at most {MOST_CONTAINERS} --nodes, and not with --tree.")
+    if spec.installed and (spec.containers or spec.tree):
+        raise RackctlError("--installed goes with neither --containers nor --tree. Leave one out.")
     if spec.containers:
         tell("The containers' image is built at its first use, which takes a few minutes.")
     return spec
@@ -82,6 +84,8 @@ def lab() -> None:
 @lab_options(nodes=8)
 @click.option("--faulty", type=click.IntRange(0), default=0, help="How many nodes get a physical fault.")
 @click.option("--fault", "chosen_faults", multiple=True, metavar="NODES=FAULT", help="Give nodes this fault.")
+@click.option("--installed", is_flag=True, help="The servers are running already, for `rackctl adopt`.")
+@click.option("--outdated", is_flag=True, help="The profile asks for newer firmware and other BIOS values.")
 @click.option("--idrac", type=click.Choice([8, 9, 10]), default=9, show_default=True, help="The iDRACs' generation.")
 @click.option(
     "--tree", type=click.Path(exists=True, dir_okay=False, resolve_path=True), help="Serve this captured tree."
@@ -100,9 +104,10 @@ def start(call: Invocation, chosen_faults: tuple[str, ...], **values: Any) -> in
         raise RackctlError("--faulty is more than the lab has simulated servers. Lower it, or leave out --tree.")
     process = remote.start(spec)
     add_ansible_files(folder)
+    first = "audit" if spec.tree else "adopt --state pending" if spec.installed else "up"
     lines = [
         f"The lab is running as process {process.pid}.",
-        f"Try:  rackctl {'audit' if spec.tree else 'up'} --site {folder}",
+        f"Try:  rackctl {first} --site {folder}",
         f"End:  rackctl lab stop --site {folder}",
     ]
     call.show({"site": str(folder), "pid": process.pid, "injected": remote.ask(folder)["injected"]}, lines)

@@ -25,6 +25,20 @@ _MIGRATIONS = (
         "CREATE TABLE power_ons (rack TEXT NOT NULL, at REAL NOT NULL)",
         "CREATE TABLE logins (endpoint TEXT PRIMARY KEY, uri TEXT NOT NULL, origin TEXT NOT NULL)",
     ),
+    (
+        "CREATE TABLE replaced_passwords (endpoint TEXT PRIMARY KEY)",
+        "CREATE TABLE refused_logins (endpoint TEXT NOT NULL, at REAL NOT NULL)",
+        "CREATE TABLE rollout (plan TEXT NOT NULL, halted TEXT, failures_accepted INTEGER NOT NULL DEFAULT 0)",
+        """CREATE TABLE rollout_nodes (
+            name TEXT PRIMARY KEY, stage TEXT NOT NULL, wave INTEGER, step TEXT NOT NULL, detail TEXT NOT NULL,
+            findings TEXT NOT NULL, since REAL NOT NULL)""",
+        "CREATE TABLE proven (profile TEXT NOT NULL, flash TEXT NOT NULL, PRIMARY KEY (profile, flash))",
+        # The BIOS job of a bring-up that was interrupted stays ours.
+        """UPDATE nodes SET memo = json_set(memo, '$.upkeep', json_object(
+            'jobs', json_object(json_extract(memo, '$.bios_job'), 'set the boot port'),
+            'round', json_object('set the boot port', 'bios'), 'needs_reboot', 1))
+            WHERE json_extract(memo, '$.attempt."bios job"') = json_extract(memo, '$.bios_job')""",
+    ),
 )
 VERSION = len(_MIGRATIONS)
 

@@ -13,9 +13,14 @@ from provisioning.journal.database import Database
 from provisioning.journal.leases import Leases
 from provisioning.journal.memo import Memo
 from provisioning.journal.outbox import Outbox
+from provisioning.journal.passwords import PasswordLog
 from provisioning.journal.pins import Certificates, HostKeys
+from provisioning.journal.rollouts import Rollouts
 from provisioning.model.findings import Finding
 from provisioning.model.status import NodeStatus, State
+
+_ROLLOUT_LEASE = 0
+"""No node has this id."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Journal:
         self._leased: dict[str, int] = {}
         self.transaction = self._database.transaction
         self.outbox = Outbox(self._database)
+        self.rollouts = Rollouts(self._database)
         self.certificates = Certificates(folder / "certificates")
         self.host_keys = HostKeys(folder / "known_hosts")
 
@@ -71,6 +77,16 @@ class Journal:
 
     def end_lease(self, name: str) -> None:
         self._leases.give_up(self._leased.pop(name))
+
+    def lease_rollout(self) -> bool:
+        """One command at a time drives the site's rollout."""
+        return self._leases.take(_ROLLOUT_LEASE)
+
+    def rollout_is_running(self) -> bool:
+        return self._leases.held_by_another(_ROLLOUT_LEASE)
+
+    def password_log(self, window: float) -> PasswordLog:
+        return PasswordLog(self._database, window)
 
     def _id(self, name: str) -> int:
         self._database.run("INSERT OR IGNORE INTO nodes (name) VALUES (?)", name)

@@ -1,7 +1,88 @@
 """What rackctl must remember about a node to go on after a crash."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from provisioning.model.changes import Flash
+from provisioning.model.hardware import JobKind
+
+Part = TypeVar("Part")
+
+
+class Phase(StrEnum):
+    STAGE = "stage"
+    STOP = "stop"
+    RUN = "run"
+    POST = "post"
+    AC_CYCLE = "ac cycle"
+    READ_BACK = "read back"
+    WITHDRAW = "withdraw"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Recorded before it is sent. A job of its kind that was not there before is its job."""
+
+    change: str
+    job_kind: str
+    jobs_before: list[str]
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    """Changes to firmware and settings, which are made in rounds."""
+
+    sent: list[str] = field(default_factory=list)
+    """In this attempt. None is sent a second time."""
+    round: dict[str, str] = field(default_factory=dict)
+    """The changes that are not read back yet, each with the kind of its job."""
+    jobs: dict[str, str] = field(default_factory=dict)
+    """The change of each job of ours, by its id."""
+    request: Request | None = None
+    unanswered: int = 0
+    phase: Phase = Phase.STAGE
+    is_shared: bool = False
+    needs_reboot: bool = False
+    needs_ac_cycle: bool = False
+    needs_post: bool = False
+    failure: list[dict[str, Any]] = field(default_factory=list)
+    """The findings for which the round is being withdrawn."""
+
+    @property
+    def is_in_a_round(self) -> bool:
+        return bool(self.round or self.request)
+
+    @property
+    def flashes(self) -> bool:
+        return JobKind.FIRMWARE in (*self.round.values(), self.request and self.request.job_kind)
+
+    @property
+    def sent_flashes(self) -> list[str]:
+        return [each for each in self.sent if each.startswith(Flash.VERB)]
+
+    def between_rounds(self) -> "Upkeep":
+        return Upkeep(sent=self.sent)
+
+    def for_a_new_attempt(self) -> "Upkeep":
+        """A round that has begun is seen through first."""
+        return replace(self, sent=list(self.round), unanswered=0)
+
+
+@dataclass(frozen=True)
+class Absence:
+    """A node's time out of service for a rollout. It lasts until the node is given back, across rollouts too."""
+
+    drained: bool = False
+    """The drain is ours."""
+    borrowed: bool = False
+    """It was off and nobody's, and a rollout may have powered it on."""
+    has_failed: bool = False
+    findings_before: list[str] | None = None
+    bios_before: dict[str, str] = field(default_factory=dict)
+    """The values to keep through a flash."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +100,6 @@ class Memo:
     macs: list[str] = field(default_factory=list)
     boot_port: str | None = None
     boot_mac: str | None = None
-    bios_job: str | None = None
     system_id: str | None = None
     deploy_requested: bool = False
     """A deployment of this machine in MAAS is ours."""
@@ -29,6 +109,8 @@ class Memo:
     address: str | None = None
     attempt: dict[str, str] = field(default_factory=dict)
     """Intents and progress of the present attempt. Cleared when a failed node is retested."""
+    upkeep: Upkeep = field(default_factory=Upkeep)
+    absence: Absence = field(default_factory=Absence)
 
     def address_given(self, in_sheet: str | None) -> str | None:
         """Once a node has been ready, the sheet is how an operator says that it has moved."""
@@ -39,5 +121,14 @@ class Memo:
 
     @classmethod
     def from_json(cls, text: str) -> "Memo":
-        known = {each.name for each in fields(cls)}
-        return cls(**{key: value for key, value in json.loads(text).items() if key in known})
+        data = json.loads(text)
+        upkeep = data.get("upkeep", {})
+        upkeep["phase"] = Phase(upkeep.get("phase", Phase.STAGE))
+        upkeep["request"] = upkeep.get("request") and _known(Request, upkeep["request"])
+        return _known(
+            cls, data | {"upkeep": _known(Upkeep, upkeep), "absence": _known(Absence, data.get("absence", {}))}
+        )
+
+
+def _known(kind: Callable[..., Part], data: dict[str, Any]) -> Part:
+    return kind(**{key: value for key, value in data.items() if key in vars(kind)["__dataclass_fields__"]})

@@ -7,6 +7,8 @@ from collections.abc import Callable
 # Minutes at speed 1. None was measured on an XE9680.
 POST = 6
 BIOS_JOB = 4
+FLASH = 10
+BMC_RESTART = 6
 COMMISSIONING = 5
 INSTALL = 10
 CONFIGURE = 12

@@ -11,7 +11,7 @@ from typing import Any
 
 import asyncssh
 
-from provisioning.lab import certificates, faults, xe9680
+from provisioning.lab import certificates, faults, flashing, jobs, packages, xe9680
 from provisioning.lab.clock import Clock
 from provisioning.lab.containers.backing import Backing
 from provisioning.lab.errors import LabError
@@ -24,10 +24,11 @@ from provisioning.lab.redfish.idrac import Idrac
 from provisioning.lab.redfish.layout import GENERATIONS
 from provisioning.lab.redfish.service import RedfishService
 from provisioning.lab.referee import Referee
+from provisioning.lab.scheduler import Scheduler
 from provisioning.lab.server import Server, System
 from provisioning.lab.spec import Spec
 from provisioning.lab.sshd import SshServers
-from provisioning.lab.web import Listener
+from provisioning.lab.web import Listener, Request, Response
 
 _BMCS = IPv4Address("127.10.0.0")
 _HOSTS = IPv4Network("127.20.0.0/16")
@@ -55,6 +56,8 @@ class Floor:
         self.servers: dict[str, Server] = {}
         self.bmcs: dict[str, Bmc] = {}
         self.bmc_port = self.maas_port = 0
+        self.package_host = ""
+        self.scheduler = Scheduler(Path(spec.folder))
         self._chance = random.Random(spec.seed)
         setup = Setup(
             _HOSTS, (_HOSTS[200 * 256], _HOSTS[216 * 256 - 1]), _HOSTS[100 * 256 + 1], {self.api_key: "admin"}
@@ -63,6 +66,7 @@ class Floor:
         self.region = Region(setup, Clock(spec.speed), self.referee)
         self.maas = MaasApi(self.region, (self.login[1], *self.api_key.split(":")), spec.latency)
         self._maas_listener = Listener(self.maas)
+        self._package_listener = Listener(self._serve_package)
         self.backing = Backing(spec.folder, MAAS_ADDRESS) if spec.containers else None
         rehearsed = Path(spec.folder, "lab", "rehearsed") if spec.rehearses else None
         self.sshd = SshServers(MAAS_ADDRESS, rehearsed, self.backing)
@@ -81,6 +85,9 @@ class Floor:
             bmc = self.bmcs[name] = Bmc(service, Listener(service), certificates.self_signed(address), address)
             self.bmc_port = await bmc.listener.open(bmc.address, self.bmc_port, bmc.tls)
         self.maas_port = await self._maas_listener.open(MAAS_ADDRESS, 0)
+        self.package_host = f"{MAAS_ADDRESS}:{await self._package_listener.open(MAAS_ADDRESS, 0)}"
+        for server in self.servers.values() if spec.installed else ():
+            self._install(server)
         # Only iDRAC9 and 10 show a cable's other end, or keep a list of faults.
         unseen = ("link.miswired", "cable.missing", "thermal.overheating") if spec.idrac == 8 else ()
         for name in sorted(self._chance.sample(sorted(self.servers), spec.faulty)):
@@ -92,11 +99,29 @@ class Floor:
         server = self.servers[name] = Server(name, xe9680.build(number, self._chance), self.region.clock, self.referee)
         server.boot_from_network = partial(boots.boot_from_maas, self.region)
         server.on_system_change = self.sshd.follow
+        server.download = self._package_at
         self.region.servers_by_mac |= dict.fromkeys(map(server.build.mac, xe9680.ETHERNET_PORTS), server)
         return Idrac(server, GENERATIONS[self.spec.idrac], self.login, self.spec.latency)
 
+    def _package_at(self, url: str) -> bytes | None:
+        path = Path(self.spec.folder, packages.FOLDER, name := url.rpartition("/")[2])
+        return path.read_bytes() if url == f"http://{self.package_host}/{name}" and path.is_file() else None
+
+    async def _serve_package(self, request: Request) -> Response:
+        content = self._package_at(f"http://{self.package_host}{request.path}")
+        return Response(404) if content is None else Response(200, content, "application/octet-stream")
+
+    def _install(self, server: Server) -> None:
+        root = next(disk for disk in server.disks if disk.slot == xe9680.OS_VOLUME)
+        address, keys = static_address(server.build.number), tuple(self.region.setup.ssh_keys)
+        server.system = System(server.name, "22.04", root, address, keys, cloud_init="done")
+        server.bios.values["PxeDev1Interface"] = server.build.cabled_port
+        server.phase, server.system_is_up, server.history.posts = "OutOfPOST", True, 1
+        self._deploy_in_maas(server, server.name)
+        self.sshd.follow(server)
+
     def close(self) -> None:
-        for listener in (self._maas_listener, *(bmc.listener for bmc in self.bmcs.values())):
+        for listener in (self._maas_listener, self._package_listener, *(bmc.listener for bmc in self.bmcs.values())):
             listener.close()
         self.sshd.close()
         if self.backing:
@@ -125,6 +150,20 @@ class Floor:
                 server.bios.pending["LogicalProc"] = "Disabled"
             case "quirk.pxe_disabled":
                 server.bios.values["PxeDev1EnDis"] = "Disabled"
+            case "bmc.foreign_job":
+                flashing.receive(server, packages.Package("psu", "00.1E.01"), at_once=False)
+            case "node.runs_job":
+                self.scheduler.start_job(name)
+            case "quirk.boot_port_set":
+                server.bios.values["PxeDev1Interface"] = server.build.cabled_port
+            case "quirk.factory_password" | "quirk.forced_password_change":
+                self.bmcs[name].service.login = (self.login[0], server.build.factory_password)
+            case "quirk.wrong_bmc_clock" if isinstance(bmc := self.bmcs[name].service, Idrac):
+                bmc.own.seconds_ahead = -86400
+            case "quirk.no_mirror":
+                server.has_mirror = False
+            case "quirk.ethernet_mode":
+                server.port_modes[str(server.faults[fault])] = "Ethernet"
             case "quirk.self_enlisted":
                 boots.enlist_unasked(self.region, server, server.build.mac(server.build.cabled_port))
             case "node.in_use" | "node.in_use_in_maas":
@@ -135,10 +174,13 @@ class Floor:
         server.phase = "OutOfPOST"
         server.history.posts += 1
         if in_maas:
-            mac = server.build.mac(server.build.cabled_port)
-            record = self.region.records_by_mac.get(mac) or self.region.create(f"old-{server.name}", [mac], "manual")
-            record.netboot, record.installation_id = False, self.region.next_id()
-            self.region.move(record, "Deployed", "admin")
+            self._deploy_in_maas(server, f"old-{server.name}")
+
+    def _deploy_in_maas(self, server: Server, hostname: str) -> None:
+        mac = server.build.mac(server.build.cabled_port)
+        record = self.region.records_by_mac.get(mac) or self.region.create(hostname, [mac], "manual")
+        record.netboot, record.installation_id = False, self.region.next_id()
+        self.region.move(record, "Deployed", "admin")
 
     async def repair(self, name: str) -> None:
         """Does what a technician would. A changed certificate or key stays, but is now known to be genuine."""
@@ -149,6 +191,9 @@ class Floor:
             server.power_off()
         if "bios.foreign_change" in mended:
             server.bios.pending.clear()
+        if "bmc.foreign_job" in mended and (job := server.jobs.first_in(*jobs.UNFINISHED)):
+            server.jobs.delete(job)
+        self.scheduler.end_job(name)
         if "bmc.unreachable" in mended:
             await bmc.listener.open(bmc.address, self.bmc_port, bmc.tls)
 
@@ -168,9 +213,15 @@ class Floor:
             "violations": self.referee.report() + left_open,
             "bmcs": {name: asdict(bmc.service.traffic) for name, bmc in self.bmcs.items()},
             "servers": {
-                name: {"phase": server.phase, **asdict(server.history), "wiped": sorted(server.history.wiped)}
+                name: {
+                    "phase": server.phase,
+                    "firmware": server.firmware,
+                    **asdict(server.history),
+                    "wiped": sorted(server.history.wiped),
+                }
                 for name, server in self.servers.items()
             },
+            "drained": self.scheduler.drained(),
             "maas": {
                 "requests": self.maas.requests,
                 "writes": len(self.maas.writes),

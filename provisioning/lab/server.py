@@ -8,7 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from provisioning.lab import clock, xe9680
-from provisioning.lab.bios import Bios, Job
+from provisioning.lab.bios import Bios
+from provisioning.lab.components import COMPONENTS
+from provisioning.lab.jobs import Job, Queue
 from provisioning.lab.referee import Referee
 
 _NETWORK_DEVICES = {"Pxe": "PxeDev1", "UefiHttp": "HttpDev1"}
@@ -32,6 +34,8 @@ class System:
 class History:
     power_ons: list[float] = field(default_factory=list)
     posts: int = 0
+    flashes: list[str] = field(default_factory=list)
+    ac_cycles: int = 0
     commissionings: int = 0
     installs: int = 0
     enlisted_itself: int = 0
@@ -44,7 +48,14 @@ class Server:
         self.faults: dict[str, str | None] = {}
         """Each fault, with its part."""
         self.faults_at_last_post: dict[str, str | None] = {}
-        self.bios = Bios()
+        self.bios, self.jobs = Bios(), Queue(build.number)
+        self.firmware = {key: each.factory_version for key, each in COMPONENTS.items()}
+        self.flashed: dict[str, str] = {}
+        """Versions that are written, and not yet in effect."""
+        self.port_modes = dict.fromkeys(xe9680.INFINIBAND_PORTS, "IB")
+        self.port_modes_at_last_post = dict(self.port_modes)
+        self.has_mirror = True
+        self.bmc_restarts, self.bmc_is_restarting = 0, False
         self.history = History()
         self.phase = "PoweredOff"
         self.off_since = float("-inf")
@@ -53,6 +64,7 @@ class Server:
         self.system_is_up = False
         self.boot_from_network: Callable[[Server, str], bool] = lambda _server, _mac: False
         self.on_system_change: Callable[[Server], None] = lambda _server: None
+        self.download: Callable[[str], bytes | None] = lambda _url: None
         self._next: asyncio.TimerHandle | None = None
 
     @property
@@ -72,8 +84,12 @@ class Server:
     @property
     def disks(self) -> list[xe9680.Disk]:
         gone = {self.faults.get("drive.missing"), self.faults.get("drive.failed")}
-        gone |= {xe9680.OS_VOLUME} if "drive.os_disk_not_found" in self.faults else set()
+        gone |= {xe9680.OS_VOLUME} if "drive.os_disk_not_found" in self.faults or not self.has_mirror else set()
         return [disk for disk in self.build.disks if disk.slot not in gone]
+
+    def port_id(self, port: str) -> str:
+        """An InfiniBand adapter in Ethernet mode goes by another name."""
+        return port.replace("InfiniBand.", "NIC.") if self.port_modes_at_last_post.get(port) == "Ethernet" else port
 
     def has_link(self, port: str) -> bool:
         cabled = port in xe9680.INFINIBAND_PORTS or (port == self.build.cabled_port and "link.down" not in self.faults)
@@ -99,35 +115,70 @@ class Server:
     def _interrupt(self) -> None:
         if self._next:
             self._next.cancel()
-        if job := self.bios.job_in("Running"):
+        if job := self.jobs.first_in("Running"):
             self.referee.record("flash", self.name, f"power was cut while {job.id} was running")
             job.state = "Failed"
         if self.system_is_up:
+            if "node.runs_job" in self.faults:
+                self.referee.record("jobs", self.name, "it was stopped while it ran a job")
             self.system_is_up = False
             self.on_system_change(self)
 
     def _finish_post(self) -> None:
         self.history.posts += 1
         self.faults_at_last_post = dict(self.faults)
+        self.port_modes_at_last_post = dict(self.port_modes)
+        self.bios.list_boot_options()
+        self.activate("after POST")
         if "post.halted" in self.faults:
             self.phase = "HaltedF1/F2Prompt"
-        elif job := self.bios.job_in("Scheduled"):
-            self._run_job(job)
+        elif self.jobs.first_in("Scheduled"):
+            self.override = None if "quirk.jobs_use_up_override" in self.faults else self.override
+            self._run_scheduled_jobs()
         else:
             self._boot()
 
-    def _run_job(self, job: Job) -> None:
-        self.phase, job.state = "AutomatedTaskExecution", "Running"
-        failing = "bios.job_failed" in self.faults
-        # The new values show before the job has ended.
-        self.bios.values |= {} if failing else self.bios.pending
-        self.bios.pending = {}
-
-        def finish() -> None:
-            job.state = "CompletedWithErrors" if failing else "Completed"
+    def _run_scheduled_jobs(self) -> None:
+        """One after the other, and then the server restarts by itself."""
+        if not self.is_on:
+            return
+        if job := self.jobs.first_in("Scheduled"):
+            self.phase = "AutomatedTaskExecution"
+            self.run_job(job, self._run_scheduled_jobs)
+        else:
             self.restart()
 
-        self.then(clock.BIOS_JOB, finish)
+    def run_job(self, job: Job, afterwards: Callable[[], None], *, beside_the_host: bool = False) -> None:
+        def finish() -> None:
+            if job.state == "Running":
+                job.state = "Completed"
+                job.on_end()
+                afterwards()
+
+        job.state = "Running"
+        job.on_start()
+        (self.clock.after if beside_the_host else self.then)(job.minutes, finish)
+
+    def activate(self, *occasions: str) -> None:
+        for key in [key for key in self.flashed if COMPONENTS[key].takes_effect in occasions]:
+            self.firmware[key] = self.flashed.pop(key)
+
+    def restart_bmc(self, afterwards: Callable[[], None] = lambda: None) -> None:
+        def finish() -> None:
+            self.bmc_is_restarting = False
+            self.activate("after an iDRAC restart")
+            afterwards()
+
+        self.bmc_restarts, self.bmc_is_restarting = self.bmc_restarts + 1, True
+        self.clock.after(clock.BMC_RESTART, finish)
+
+    def cycle_ac(self, *, then_on: bool) -> None:
+        self.power_off()
+        self.history.ac_cycles += 1
+        self.activate("after its own AC cycle", "after an AC cycle")
+        while job := self.jobs.first_in("UserIntervention"):
+            job.state = "Completed"
+        self.restart_bmc(self.restart if then_on else lambda: None)
 
     def _boot(self) -> None:
         target, self.override = self.override, None
@@ -135,8 +186,8 @@ class Server:
             self.phase = "EnteredF2Setup"
             return
         self.phase = "OutOfPOST"
-        # The network stays first in the boot order, even after an install.
-        devices = [_NETWORK_DEVICES[target]] if target in _NETWORK_DEVICES else [] if target == "Hdd" else ["PxeDev1"]
+        from_disk = target == "Hdd" or (self.system is not None and self.bios.order[0] == xe9680.BOOT_CARD)
+        devices = [_NETWORK_DEVICES[target]] if target in _NETWORK_DEVICES else [] if from_disk else ["PxeDev1"]
         if not any(map(self._try_network, devices)):
             self.boot_from_disk()
 

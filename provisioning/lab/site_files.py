@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from provisioning.lab import clock, xe9680
+from provisioning.lab import clock, packages, scheduler, xe9680
 from provisioning.lab.errors import LabError
 from provisioning.lab.floor import MAAS_ADDRESS, Floor, static_address
 from provisioning.lab.spec import MOST_REHEARSED_NODES, NODES_IN_A_RACK
@@ -19,12 +19,13 @@ _REAL_DEADLINES = {
     "power": 300,
     "post": 1800,
     "bios_job": 2700,
+    "flash": 5400,
     "commission": 2400,
     "install": 3600,
     "ssh": 1200,
     "outage": 600,
 }
-_REAL_POLLING = {"power": 5, "bmc": 20, "maas": 30, "ssh": 10}
+_REAL_POLLING = {"power": 5, "bmc": 20, "maas": 30, "ssh": 10, "scheduler": 30}
 # Simulated time can be sped up, but the processor cannot.
 _SHORTEST_DEADLINE = 45
 _SHORTEST_POLL = 0.1
@@ -32,7 +33,8 @@ _REHEARSED = (
     "Roles were rehearsed, not applied: their arguments were validated and their templates rendered for each node."
 )
 _WAITED = (
-    f"Roles were neither applied nor rehearsed: past {MOST_REHEARSED_NODES} nodes, configure is only a timed wait."
+    f"Roles were neither applied nor rehearsed: past {MOST_REHEARSED_NODES} nodes, or with --installed, "
+    "configure is only a timed wait."
 )
 _APPLIED = (
     "The real roles were applied to {system} containers: base, docker and node_exporter with the real programs. "
@@ -71,11 +73,13 @@ def write_site(floor: Floor) -> None:
         yaml.safe_dump({"lab_configure_seconds": clock.CONFIGURE * 60 / floor.spec.speed})
     )
     (folder / "site.yml").write_text(_HEADING + yaml.safe_dump(_settings(floor), sort_keys=False, width=120))
-    (folder / "profiles/xe9680.yml").write_text(yaml.safe_dump(_PROFILE, sort_keys=False, default_flow_style=None))
+    (folder / "profiles/xe9680.yml").write_text(
+        yaml.safe_dump(_profile(floor), sort_keys=False, default_flow_style=None)
+    )
     _write_container_variables(floor, folder)
     rows = [_row(floor, number, name) for number, name in enumerate(floor.bmcs, 1)]
     with (folder / "nodes.csv").open("w", newline="") as sheet:
-        writer = csv.DictWriter(sheet, list(rows[0]), lineterminator="\n")
+        writer = csv.DictWriter(sheet, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
 
@@ -104,8 +108,10 @@ def _row(floor: Floor, number: int, name: str) -> dict[str, object]:
     row |= {"rack": f"r{rack + 1:02}", "unit": place * 6 + 1}
     if server := floor.servers.get(name):
         # Every second node leaves its address to MAAS.
-        ip = static_address(number) if number % 2 else ""
+        ip = static_address(number) if number % 2 or floor.spec.installed else ""
         row |= {"service_tag": server.build.service_tag, "ip": ip, "switch_port": server.build.switch_port}
+        if floor.bmcs[name].service.login != floor.login:
+            row["password"] = server.build.factory_password
     return row
 
 
@@ -124,10 +130,13 @@ def _settings(floor: Floor) -> dict[str, Any]:
             "batch_wait": round(max(30 / speed, min(floor.spec.nodes / 10, 3)), 3),
             "notice": _REHEARSED if floor.spec.rehearses else _WAITED,
         },
-        "limits": {"power_on_window": round(60 / speed, 4)},
+        "limits": dict.fromkeys(("power_on_window", "login_window"), round(60 / speed, 4)),
+        "scheduler": {"commands": scheduler.COMMANDS},
+        "rollout": {"soak": round(1800 / speed, 2)},
         "deadlines": {name: round(max(real / speed, _SHORTEST_DEADLINE)) for name, real in _REAL_DEADLINES.items()},
         "polling": {name: round(max(real / speed, _SHORTEST_POLL), 3) for name, real in _REAL_POLLING.items()},
     }
+    settings["deadlines"]["read_back"] = round(max(600 / speed, 3))
     if floor.backing:
         system = "Ubuntu 22.04" if "ubuntu" in floor.backing.image else "Debian 12"
         settings["ansible"] = {"batch_wait": 20, "notice": _APPLIED.format(system=system)}
@@ -135,17 +144,26 @@ def _settings(floor: Floor) -> dict[str, Any]:
     return settings
 
 
+def _profile(floor: Floor) -> dict[str, Any]:
+    newer = packages.write_packages(Path(floor.spec.folder), floor.package_host)
+    if not floor.spec.outdated:
+        return _PROFILE
+    values = _PROFILE["bios"] | {"ErrPrompt": "Disabled", "LogicalProc": "Disabled"}
+    return _PROFILE | {"bios": values, "firmware": [newer[key] for key in ("bios", "connectx", "idrac")]}
+
+
 def _slots(ids: tuple[str, ...], **more: object) -> dict[str, object]:
     return {"count": len(ids), **more, "slots": list(ids)}
 
 
-_PROFILE = {
+_PROFILE: dict[str, Any] = {
     "model": xe9680.MODEL,
     "gpus": _slots(xe9680.GPUS, model="*H100*"),
     "infiniband_ports": _slots(xe9680.INFINIBAND_PORTS),
     "data_drives": _slots(xe9680.DATA_DRIVES, min_gb=3000),
     "psus": _slots(xe9680.PSUS),
     "memory_gib": 2048,
+    "port_modes": {"Slot.3[2-9]-*": "infiniband"},
     "boot": {"method": "pxe", "ports": ["NIC.Integrated.*", "NIC.Embedded.*"]},
     "os_disk": {"model": "*BOSS*", "max_gb": 1000},
     "bios": {"BootMode": "Uefi", "SysProfile": "PerfOptimized"},

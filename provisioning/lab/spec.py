@@ -22,6 +22,10 @@ class Spec:
     """With a captured tree, every node is a BMC that serves it, and there is no MAAS."""
     containers: bool = False
     """Back each installed node with a real container, and apply the real roles."""
+    installed: bool = False
+    """The servers are running already, to be adopted."""
+    outdated: bool = False
+    """The profile asks for newer firmware and other BIOS values than the servers have."""
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Node and fault."""
 
@@ -30,4 +34,4 @@ class Spec:
 
     @property
     def rehearses(self) -> bool:
-        return self.nodes <= MOST_REHEARSED_NODES and not self.containers
+        return self.nodes <= MOST_REHEARSED_NODES and not self.containers and not self.installed

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from aiohttp import web
+from aiohttp import BodyPartReader, web
 
 Fields = dict[str, list[str]]
+_HEAD = 1024
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Request:
     """By lower-case name."""
     content: bytes = b""
     form: Fields = field(default_factory=dict)
+    part_heads: Mapping[str, bytes] = field(default_factory=dict)
+    """The start of each part of an upload to a BMC. The rest is read and not kept."""
 
     @property
     def path(self) -> str:
@@ -85,8 +88,10 @@ class Listener:
 
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         form: Fields = {}
-        content = b""
-        if request.content_type in ("application/x-www-form-urlencoded", "multipart/form-data"):
+        content, heads = b"", {}
+        if request.content_type == "multipart/form-data" and request.path.startswith("/redfish/"):
+            heads = await _read_part_heads(request)
+        elif request.content_type in ("application/x-www-form-urlencoded", "multipart/form-data"):
             for name, value in (await request.post()).items():
                 # Like MAAS, this does not see parts that carry a file name.
                 if isinstance(value, str):
@@ -94,10 +99,21 @@ class Listener:
         else:
             content = await request.read()
         headers = {name.lower(): value for name, value in request.headers.items()}
-        response = await self._handler(Request(request.method, request.raw_path, headers, content, form))
+        response = await self._handler(Request(request.method, request.raw_path, headers, content, form, heads))
         if response is None:
             if request.transport:
                 request.transport.abort()
             return web.Response()
         all_headers = {"Content-Type": response.content_type, **response.headers}
         return web.Response(status=response.status, body=response.content, headers=all_headers)
+
+
+async def _read_part_heads(request: web.BaseRequest) -> dict[str, bytes]:
+    heads = {}
+    async for part in await request.multipart():
+        if isinstance(part, BodyPartReader):
+            head = b""
+            while not part.at_eof():
+                head += (await part.read_chunk(2**18))[: _HEAD - len(head)]
+            heads[part.name or ""] = head
+    return heads

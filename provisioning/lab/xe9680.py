@@ -4,12 +4,13 @@ import random
 from dataclasses import dataclass
 
 MODEL = "PowerEdge XE9680"
-BIOS_VERSION = "2.7.4"
+SYSTEM_ID = 0x0B00
 GPU_MODEL = "NVIDIA H100 80GB HBM3"
 GPUS = tuple(f"Video.Slot.{slot}-1" for slot in range(21, 29))
 INFINIBAND_PORTS = tuple(f"InfiniBand.Slot.{slot}-1" for slot in range(32, 40))
 DATA_DRIVES = tuple(f"Disk.Bay.{bay}:Enclosure.Internal.0-1" for bay in range(8))
-BOOT_DRIVES = tuple(f"Disk.Direct.{index}-{index}:BOSS.SL.16-1" for index in range(2))
+BOOT_CARD = "BOSS.SL.16-1"
+BOOT_DRIVES = tuple(f"Disk.Direct.{index}-{index}:{BOOT_CARD}" for index in range(2))
 DIMMS = tuple(f"DIMM.Socket.{bank}{slot}" for bank in "AB" for slot in range(1, 17))
 PSUS = tuple(f"PSU.Slot.{slot}" for slot in range(1, 7))
 ETHERNET_PORTS = {
@@ -45,11 +46,15 @@ class Build:
     """In the order in which Linux finds them, so the OS volume is seldom first."""
 
     def mac(self, port: str) -> str:
-        index = [*ETHERNET_PORTS, *INFINIBAND_PORTS].index(port)
+        index = [*ETHERNET_PORTS, *INFINIBAND_PORTS].index(port.replace("NIC.Slot.", "InfiniBand.Slot."))
         return f"02:ab:cd:{self.number >> 8:02x}:{self.number & 255:02x}:{0xA0 + index:02x}"
 
     def serial(self, slot: str) -> str:
         return f"{self.service_tag}{[*GPUS, *DIMMS, *PSUS, *BOOT_DRIVES].index(slot):03}"
+
+    @property
+    def factory_password(self) -> str:
+        return f"factory-{self.service_tag[::-1]}"
 
     @property
     def switch(self) -> str:

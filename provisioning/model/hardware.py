@@ -33,6 +33,8 @@ class Post(StrEnum):
     """How far the power-on self-test has come."""
 
     RUNNING = "running"
+    APPLYING = "applying"
+    """Jobs are being run, so power must stay on."""
     FINISHED = "finished"
     HALTED = "halted"
 
@@ -89,6 +91,19 @@ class Firmware:
     id: str
     name: str | None
     version: str | None
+    software_id: str | None = None
+    pci_id: str | None = None
+    """Vendor, device, subsystem vendor and subsystem, with colons."""
+    updateable: bool = True
+
+
+@dataclass(frozen=True)
+class Controller:
+    id: str
+    has_volume: bool
+    drives: tuple[Drive, ...]
+    volumes_uri: str
+    drive_uris: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -101,18 +116,33 @@ class Fault:
     part: str | None = None
 
 
+class JobKind(StrEnum):
+    BIOS = "bios"
+    FIRMWARE = "firmware"
+    ADAPTER = "adapter"
+    STORAGE = "storage"
+    OTHER = "other"
+    HARMLESS = "harmless"
+    """It changes nothing on the server."""
+
+
 @dataclass(frozen=True)
 class Job:
     id: str
     name: str
     state: str
     message: str
-    changes_bios: bool
+    kind: JobKind
     finished: bool
     succeeded: bool
     scheduled: bool
+    """It waits for its time, which is mostly the next boot."""
     writing: bool
     """Firmware or settings are being written now, so power must stay on."""
+    awaits_activation: bool = False
+
+    def __str__(self) -> str:
+        return f"the job {self.id} ({self.name}) is {self.state}" + (f": {self.message}" if self.message else "")
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,12 @@
 """A profile: what a good node is."""
 
-from fnmatch import fnmatchcase
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
-
-class Section(BaseModel):
-    """A part of a file that people write: frozen, and an unknown key is an error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
-
-
-def matches(text: str | None, pattern: str) -> bool:
-    """Shell-style matching in any letter case, and with any kind or number of spaces."""
-    return text is not None and fnmatchcase(*(" ".join(each.lower().split()) for each in (text, pattern)))
+from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.hardware import NicKind
+from provisioning.model.section import Section, matches
 
 
 class Parts(Section):
@@ -65,11 +57,16 @@ class Boot(Section):
     ports: tuple[str, ...] = Field(min_length=1)
     """Patterns of NIC ids, the preferred one first."""
     method: Literal["pxe", "http"] = "pxe"
+    order: tuple[str, ...] = Field(default=(), max_length=16)
+    """Patterns of the boot options that come first."""
 
+    @property
+    def device(self) -> str:
+        return "PxeDev1" if self.method == "pxe" else "HttpDev1"
 
-class FirmwareVersion(Section):
-    component: str
-    version: str
+    def bios_values(self, port: str) -> dict[str, str]:
+        own = {"EnDis": "Enabled", "Interface": port, "Protocol": "IPv4"}
+        return {"BootMode": "Uefi", **{f"{self.device}{name}": value for name, value in own.items()}}
 
 
 class Profile(Section):
@@ -83,3 +80,17 @@ class Profile(Section):
     os_disk: OsDisk | None = None
     bios: dict[str, str] = Field(default_factory=dict)
     firmware: tuple[FirmwareVersion, ...] = ()
+    port_modes: dict[str, NicKind] = Field(default_factory=dict)
+    os_mirror: str = "*BOSS*"
+    """A pattern for the controller that gets a mirror if it has no volume."""
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        for name, value in self.boot.bios_values("").items() if self.boot else ():
+            if self.bios.get(name, value).lower() != value.lower():
+                raise ValueError(f"bios.{name} contradicts what 'boot' needs; leave it out")
+        if ordering := [name for name in self.bios if name.startswith("SetBootOrder")]:
+            raise ValueError(f"bios.{ordering[0]} does not read back as it is written; use boot.order")
+        if len({str(each).lower() for each in self.firmware}) < len(self.firmware):
+            raise ValueError("two firmware entries have the same component and version; give one another label")
+        return self

@@ -17,3 +17,15 @@ class LoginLedger(Protocol):
     def opened(self, uri: str, origin: str) -> None: ...
 
     def closed(self) -> None: ...
+
+
+class PasswordMemory(Protocol):
+    def was_replaced(self, endpoint: str) -> bool:
+        """Whether the site's password is the likelier one."""
+
+    def set_replaced(self, endpoint: str, replaced: bool) -> None: ...
+
+    def count_refusal(self, endpoint: str) -> None: ...
+
+    def seconds_until_safe(self, endpoint: str) -> float:
+        """0 if one more refusal would not get this host blocked."""

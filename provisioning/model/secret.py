@@ -13,6 +13,12 @@ class Secret:
 class Login:
     user: str
     password: Secret
+    factory_password: Secret | None = None
+    """One that the BMC may still have, and that is to be replaced."""
+
+    @property
+    def secrets(self) -> list[Secret]:
+        return [self.password, *filter(None, [self.factory_password])]
 
 
 def redact(text: str, secrets: Iterable[Secret]) -> str:

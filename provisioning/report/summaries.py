@@ -101,7 +101,11 @@ def bring_up_plan(plan: Plan) -> list[str]:
     lines = courses(plan.courses)
     if plan.equipment is None:
         return [*lines, "There is nothing to do."]
-    lines.append("Each is powered on and off, gets its boot port set, and has Ubuntu 22.04 put on its OS disk.")
+    lines.append("Each is powered on and off, is brought to its profile, and has Ubuntu 22.04 put on its OS disk.")
+    if factory := [name for name, login in plan.equipment.logins.items() if login.factory_password]:
+        lines.append(f"The site's BMC password replaces the factory's on: {fold(factory)}")
+    if plan.equipment.packages:
+        lines.append(f"Flashed where older: {', '.join(map(str, plan.equipment.packages))}")
     lines.append("One that is new here and is running, or in use in MAAS, is held instead.")
     if plan.take_over:
         lines.append(f"Taken over even if running, which erases the OS disk: {fold(plan.take_over)}")

@@ -8,10 +8,9 @@ from provisioning.model.findings import Finding, Severity
 from provisioning.model.hardware import BiosValue, Hardware, Link, Nic, NicKind
 from provisioning.model.names import normal_mac
 from provisioning.model.node import Node
-from provisioning.model.profile import Boot, matches
+from provisioning.model.profile import Boot
+from provisioning.model.section import matches
 from provisioning.rules.causes import finding
-
-_BIOS_DEVICE = {"pxe": "PxeDev1", "http": "HttpDev1"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def choose_boot_port(node: Node, hardware: Hardware, rule: Boot) -> Choice:
     if not rank:
         seen = ", ".join(nic.id for nic in ports) or "none"
         return Choice(None, (finding("nic.missing", f"no port matches {', '.join(rule.ports)}; the BMC lists {seen}"),))
-    in_bios = (hardware.bios or {}).get(f"{_BIOS_DEVICE[rule.method]}Interface")
+    in_bios = (hardware.bios or {}).get(f"{rule.device}Interface")
     allowed = sorted(rank, key=lambda nic: (not _is_wired_as_planned(node, nic), rank[nic], nic.id != in_bios))
     states = ", ".join(f"{nic.id} is {nic.link or 'unknown'}" for nic in allowed)
     up, unknown = ([nic for nic in allowed if nic.link is state] for state in (Link.UP, None))
@@ -87,14 +86,21 @@ def _same_port(planned: str | None, seen: str | None) -> bool | None:
     return ours == theirs[1:] if is_plain else None
 
 
-def boot_values(rule: Boot, port_id: str) -> dict[str, str]:
-    """Those that others depend on come first."""
-    device = _BIOS_DEVICE[rule.method]
-    return {"BootMode": "Uefi", f"{device}EnDis": "Enabled", f"{device}Interface": port_id, f"{device}Protocol": "IPv4"}
-
-
-def bios_changes(bios: Mapping[str, BiosValue], rule: Boot, port_id: str) -> dict[str, str] | None:
-    """The boot values that are not yet right, or None for a BIOS without these settings."""
-    if f"{_BIOS_DEVICE[rule.method]}Interface" not in bios and bios.get("BootMode") != "Bios":
+def boot_values(bios: Mapping[str, BiosValue], rule: Boot, port_id: str) -> dict[str, str] | None:
+    """The boot values that this BIOS shows now, or None for a BIOS without these settings."""
+    if f"{rule.device}Interface" not in bios and bios.get("BootMode") != "Bios":
         return None
-    return {name: value for name, value in boot_values(rule, port_id).items() if bios.get(name, value) != value}
+    return {name: value for name, value in rule.bios_values(port_id).items() if name in bios}
+
+
+def boot_order(bios: Mapping[str, BiosValue]) -> list[str]:
+    return [each for each in str(bios.get("SetBootOrderEn") or "").split(",") if each]
+
+
+def boot_order_values(bios: Mapping[str, BiosValue], rule: Boot) -> dict[str, str]:
+    """What to write if the order is wrong. An option that is not there, such as a blank disk, is passed over."""
+    present = boot_order(bios)
+    first = list(dict.fromkeys(each for pattern in rule.order for each in present if matches(each, pattern)))
+    if present[: len(first)] == first:
+        return {}
+    return {f"SetBootOrderFqdd{place}": option for place, option in enumerate(first, 1)}

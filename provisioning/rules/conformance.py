@@ -5,9 +5,12 @@ from collections.abc import Iterator, Sequence
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Hardware, NicKind
 from provisioning.model.node import Node
-from provisioning.model.profile import Parts, Profile, matches
+from provisioning.model.profile import Parts, Profile
+from provisioning.model.section import matches
+from provisioning.rules.bios_values import judge_bios
 from provisioning.rules.causes import finding
 from provisioning.rules.census import counted, shortfall
+from provisioning.rules.firmware import judge_firmware
 
 # Some BMCs report the total a little under the sum of the modules.
 _MEMORY_TOLERANCE = 0.99
@@ -30,8 +33,8 @@ def judge_against_profile(name: str, hardware: Hardware, profile: Profile) -> li
         *_counts(name, hardware, profile),
         *_memory(name, hardware, profile),
         *_gpu_models(hardware, profile),
-        *_bios(hardware, profile),
-        *_firmware(hardware, profile),
+        *(() if "bios" in hardware.unreadable else judge_bios(hardware.bios or {}, profile.bios)),
+        *(() if "firmware" in hardware.unreadable else judge_firmware(hardware.firmware or (), profile.firmware)),
     ]
 
 
@@ -89,27 +92,3 @@ def _gpu_models(hardware: Hardware, profile: Profile) -> Iterator[Finding]:
             yield finding(
                 "gpu.wrong_model", f"{gpu.id} is a {gpu.model}; the profile says {profile.gpus.model}", part=gpu.id
             )
-
-
-def _bios(hardware: Hardware, profile: Profile) -> Iterator[Finding]:
-    if "bios" in hardware.unreadable:
-        return
-    for name, wanted in profile.bios.items():
-        value = (hardware.bios or {}).get(name)
-        if str(value).lower() != wanted.lower():
-            state = "is not in this BIOS" if value is None else f"is {value}"
-            yield finding("bios.differs", f"{name} {state}; the profile says {wanted}", part=name)
-
-
-def _firmware(hardware: Hardware, profile: Profile) -> Iterator[Finding]:
-    if "firmware" in hardware.unreadable:
-        return
-    for wanted in profile.firmware:
-        pattern = wanted.component
-        devices = [each for each in hardware.firmware or () if matches(each.name, pattern) or matches(each.id, pattern)]
-        if not devices:
-            yield finding("firmware.differs", f"no installed firmware is called {pattern}", part=pattern)
-        for device in devices:
-            if device.version != wanted.version:
-                evidence = f"{device.name} is at {device.version}; the profile says {wanted.version}"
-                yield finding("firmware.differs", evidence, part=device.id)

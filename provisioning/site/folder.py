@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from provisioning.model.errors import RackctlError
@@ -42,15 +43,22 @@ class Site:
         return self.profiles.get(node.profile or "")
 
     def bmc_logins(self, nodes: Iterable[Node]) -> dict[str, Login]:
-        """A password in the sheet wins over the site's, which is fetched only if some node needs it."""
-        user = self.settings.bmc.user or os.environ.get("RACKCTL_BMC_USER") or "root"
-        shared = None
-        logins = {}
-        for node in nodes:
-            if (password := node.password) is None:
-                password = shared = shared or self.settings.bmc.password.resolve(self.folder, "BMC password")
-            logins[node.name] = Login(user, password)
-        return logins
+        """A password in the sheet is the factory's. It stays the BMC's if the site has none to put in its place."""
+        bmc = self.settings.bmc
+        user = bmc.user or os.environ.get("RACKCTL_BMC_USER") or "root"
+        own = cache(lambda: bmc.password.resolve(self.folder, "BMC password"))
+        common = cache(
+            lambda: bmc.factory_password.resolve(self.folder, "factory password") if bmc.factory_password else None
+        )
+        replaces = bmc.replace_password and bool(not bmc.password.env or os.environ.get(bmc.password.env))
+
+        def login(node: Node) -> Login:
+            factory = node.password or common()
+            if factory and not replaces:
+                return Login(user, factory)
+            return Login(user, own(), None if factory == own() else factory)
+
+        return {node.name: login(node) for node in nodes}
 
 
 def load_site(folder: Path | None, *, sheet: Path | None = None, needs_settings: bool = True) -> Site:

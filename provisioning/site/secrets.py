@@ -10,8 +10,8 @@ import yaml
 from pydantic import model_validator
 
 from provisioning.model.errors import RackctlError
-from provisioning.model.profile import Section
 from provisioning.model.secret import Secret
+from provisioning.model.section import Section
 from provisioning.site.bundled import program
 from provisioning.site.text_file import read_text
 

@@ -1,12 +1,14 @@
 """The schema of site.yml. The defaults are those of a site with 511 servers."""
 
+import shlex
 from pathlib import PurePath
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import AfterValidator, Field, PositiveInt, field_validator, model_validator
 
-from provisioning.model.profile import Section
+from provisioning.model.rollout import Pace
+from provisioning.model.section import Section
 from provisioning.site.secrets import SecretReference
 
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
@@ -36,8 +38,49 @@ class Maas(Section):
 class Bmc(Section):
     user: str | None = None
     password: SecretReference = SecretReference(env="RACKCTL_BMC_PASSWORD")
+    factory_password: SecretReference | None = None
+    replace_password: bool = True
     ca_file: str | None = None
     timeout: Seconds = 60
+    ntp_servers: tuple[Address, ...] = Field(default=(), max_length=3)
+    timezone: str | None = None
+    firmware_transfer: Literal["upload", "pull"] = "upload"
+
+
+def _splits_into_words(command: str) -> str:
+    if not shlex.split(command):
+        raise ValueError("it is empty")
+    return command
+
+
+def _names_the_node(command: str) -> str:
+    if "{node}" not in command:
+        raise ValueError("write {node} where the node's name belongs")
+    return command
+
+
+Command = Annotated[str, AfterValidator(_splits_into_words)]
+NodeCommand = Annotated[Command, AfterValidator(_names_the_node)]
+
+
+class SchedulerCommands(Section):
+    drain: NodeCommand
+    busy: NodeCommand
+    resume: NodeCommand
+    down: Command | None = None
+
+
+class Scheduler(Section):
+    slurm: bool = False
+    via: Command | None = None
+    commands: SchedulerCommands | None = None
+    timeout: Seconds = 60
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if (self.slurm and self.commands) or (self.via and not self.slurm):
+            raise ValueError("give either 'slurm: true', with 'via' if need be, or 'commands'")
+        return self
 
 
 class Ssh(Section):
@@ -87,6 +130,9 @@ class Ansible(Section):
 class Limits(Section):
     power_ons_per_rack: PositiveInt = 2
     power_on_window: Seconds = 60
+    reboots: PositiveInt = 8
+    login_window: Seconds = 60
+    uploads: PositiveInt = 16
     installs: PositiveInt = 64
     configures: PositiveInt = 128
     bmc_requests: int = Field(default=2, ge=1, le=8)
@@ -98,6 +144,10 @@ class Deadlines(Section):
     power: Seconds = 300
     post: Seconds = 1800
     bios_job: Seconds = 2700
+    upload: Seconds = 1800
+    flash: Seconds = 5400
+    read_back: Seconds = 600
+    drain: Seconds = 14400
     commission: Seconds = 2400
     install: Seconds = 3600
     ssh: Seconds = 1200
@@ -110,6 +160,7 @@ class Polling(Section):
     bmc: Seconds = 20
     maas: Seconds = 30
     ssh: Seconds = 10
+    scheduler: Seconds = 30
 
 
 class Tickets(Section):
@@ -127,6 +178,8 @@ class Settings(Section):
     limits: Limits = Limits()
     deadlines: Deadlines = Deadlines()
     polling: Polling = Polling()
+    scheduler: Scheduler = Scheduler()
+    rollout: Pace = Pace()
     tickets: Tickets = Tickets()
     service_hosts: tuple[ServiceHost, ...] = ()
 

@@ -12,7 +12,6 @@ from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.ssh import errors as ssh
 from provisioning.journal.journal import Journal
 from provisioning.journal.memo import Memo
-from provisioning.journal.pins import CertificatesInMemory
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.names import fold
@@ -62,8 +61,8 @@ def _at_the_bmc(site: Site, journal: Journal, node: Node, cancel: threading.Even
         except OSError as error:
             raise Unreachable(f"{node.endpoint}: {error.strerror or 'no answer'}") from None
         changed = pinned is not None and shown != pinned
-        pins = CertificatesInMemory() if changed else journal.certificates
-        with Session(node.endpoint, site.bmc_logins([node])[node.name], bmc_access(site, pins, cancel)) as session:
+        access = bmc_access(site, None if changed else journal, cancel)
+        with Session(node.endpoint, site.bmc_logins([node])[node.name], access) as session:
             # No password goes to a certificate that is not accepted yet.
             tag = dell.tag_without_login(session.root) or (None if changed else Control(session, None).service_tag())
     except BmcError as error:

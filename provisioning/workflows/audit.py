@@ -9,7 +9,6 @@ from provisioning.drivers.redfish import dell
 from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.drivers.redfish.session import Session
 from provisioning.journal.journal import Journal
-from provisioning.journal.pins import CertificatesInMemory
 from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.findings import Finding, merge
 from provisioning.model.hardware import Hardware, Power
@@ -38,7 +37,7 @@ def audit(
     cancel, logins = threading.Event(), site.bmc_logins(nodes)
     with ExitStack() as stack:
         journal = stack.enter_context(Journal(site.state_folder)) if site.has_settings_file else None
-        access = bmc_access(site, journal.certificates if journal else CertificatesInMemory(), cancel, timeout)
+        access = bmc_access(site, journal, cancel, timeout)
 
         def audit_one(node: Node) -> NodeAudit:
             first_seen = journal.record(node.name).memo.service_tag if journal else None

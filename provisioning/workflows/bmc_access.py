@@ -4,16 +4,20 @@ import ssl
 import threading
 
 from provisioning.drivers.redfish.transport import Access
+from provisioning.journal.journal import Journal
+from provisioning.journal.pins import CertificatesInMemory
 from provisioning.model.errors import RackctlError
-from provisioning.model.protocols import CertificatePins
 from provisioning.site.folder import Site
 
 
-def bmc_access(site: Site, pins: CertificatePins, cancel: threading.Event, timeout: float | None = None) -> Access:
+def bmc_access(site: Site, journal: Journal | None, cancel: threading.Event, timeout: float | None = None) -> Access:
+    """Without a journal, certificates are pinned for this run alone."""
     settings = site.settings
     if ca_file := site.existing_file(settings.bmc.ca_file, "bmc.ca_file"):
         try:
             ssl.create_default_context(cafile=ca_file)
         except ssl.SSLError:
             raise RackctlError(f"{ca_file} holds no certificate. Set bmc.ca_file to a PEM file.") from None
-    return Access(pins, timeout or settings.bmc.timeout, settings.limits.bmc_requests, ca_file, cancel)
+    pins = journal.certificates if journal else CertificatesInMemory()
+    passwords = journal.password_log(settings.limits.login_window) if journal else None
+    return Access(pins, timeout or settings.bmc.timeout, settings.limits.bmc_requests, ca_file, cancel, passwords)

@@ -4,6 +4,7 @@ import traceback
 
 from provisioning.drivers.maas import errors as maas
 from provisioning.drivers.redfish import errors as bmc
+from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.drivers.ssh import errors as ssh
 from provisioning.model.findings import Finding
 from provisioning.rules.causes import finding
@@ -19,13 +20,15 @@ _CAUSES: dict[type[Exception], str] = {
     bmc.WrongServer: "identity.mismatch",
     bmc.Malformed: "bmc.unreadable",
     bmc.Refused: "bmc.refused",
+    bmc.Unsupported: "bmc.unsupported",
+    SchedulerError: "scheduler.unreachable",
     maas.Unavailable: "maas.unreachable",
     maas.Refused: "maas.refused",
     ssh.Unreachable: "ssh.unreachable",
     ssh.KeyRefused: "ssh.key_refused",
     ssh.HostKeyChanged: "ssh.host_key_changed",
 }
-OUTAGES = (bmc.Unreachable, bmc.Busy, bmc.NotRedfish, bmc.Malformed, maas.Unavailable, ssh.Unreachable)
+OUTAGES = (bmc.Unreachable, bmc.Busy, bmc.NotRedfish, bmc.Malformed, maas.Unavailable, ssh.Unreachable, SchedulerError)
 """May pass by themselves."""
 REFUSALS = (bmc.Refused, maas.Refused)
 """May only mean that the world has moved on since it was read."""

@@ -32,6 +32,7 @@ def build_inventory(site: Site, journal: Journal, nodes: Sequence[Node], states:
         for group in ("nodes", *(_group_name(kind, label) for kind, label in labels.items() if label)):
             groups.setdefault(group, []).append(node.name)
         variables = {
+            "rackctl_site": str(site.folder),
             "rackctl_bmc": node.bmc,
             "rackctl_service_tag": memo.service_tag or node.service_tag,
             "rackctl_rack": node.rack,

@@ -55,7 +55,7 @@ class PowerChange:
 def read_power(site: Site, nodes: Sequence[Node]) -> list[PowerResult]:
     cancel, logins = threading.Event(), site.bmc_logins(nodes)
     with Journal(site.state_folder) as journal:
-        access = bmc_access(site, journal.certificates, cancel)
+        access = bmc_access(site, journal, cancel)
 
         def read_one(node: Node) -> PowerResult:
             tag = node.service_tag or journal.record(node.name).memo.service_tag
@@ -94,7 +94,7 @@ def change_power(
             raise RackctlError(f"Another command is driving {fold(driven)}. Wait for it, or `rackctl hold` them.")
         _refuse_if_unsafe([journal.record(name) for name in names], change)
         cancel = threading.Event()
-        run = BmcRun(site, journal, cancel, on_status, bmc_access(site, journal.certificates, cancel), logins)
+        run = BmcRun(site, journal, cancel, on_status, bmc_access(site, journal, cancel), logins)
         steps = _steps(change, _maas_if_usable(site, run.cancel))
         walks = [BmcWalk(run, node, steps, NodeStatus(node.name, "identify")) for node in nodes]
         run_to_the_end(walks, site.settings.limits.workers, run.cancel)

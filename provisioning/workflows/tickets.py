@@ -12,8 +12,13 @@ from provisioning.rules.ticket_text import word_ticket
 from provisioning.site.folder import Site
 
 
-def queue_ticket(journal: Journal, node: Node, memo: Memo, status: NodeStatus) -> None:
-    """To be called in the transaction that records the status."""
+def record_status(journal: Journal, node: Node, memo: Memo, status: NodeStatus) -> None:
+    with journal.transaction():
+        journal.set_status(status)
+        _queue_ticket(journal, node, memo, status)
+
+
+def _queue_ticket(journal: Journal, node: Node, memo: Memo, status: NodeStatus) -> None:
     if status.state is State.FAILED:
         ours = (
             memo.claimed

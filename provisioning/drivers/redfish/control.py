@@ -1,4 +1,4 @@
-"""Power, boot override and BIOS settings. Every write is preceded by a fresh look at the service tag."""
+"""Power, boot override, jobs and staged values. Every write is preceded by a fresh look at the service tag."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from provisioning.drivers.redfish.server import Server
 from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.transport import Reply
 from provisioning.drivers.redfish.tree import Tree
-from provisioning.model.hardware import BiosValue, Job, Post, Power
+from provisioning.model.hardware import BiosValue, Job, JobKind, Post, Power
 
 BOOT_TARGETS = {"pxe": "Pxe", "http": "UefiHttp", "setup": "BiosSetup", "disk": "Hdd"}
 _THROUGH_POST = ("SystemHardwareInitializationComplete", "SetupEntered", "OSBootStarted", "OSRunning")
@@ -23,17 +23,17 @@ class Control:
         self._expected_tag = service_tag
         self._system_uri: str | None = None
 
-    def _server(self) -> Server:
+    def server(self) -> Server:
         tree = Tree(self.session)
         # Checked before the login too, so that a stranger's BMC is not sent this node's password.
         if announced := dell.tag_without_login(tree.root):
-            self._require_tag(announced)
+            self.require_tag(announced)
         server = Server(tree, self._system_uri)
-        self._require_tag(server.service_tag)
+        self.require_tag(server.service_tag)
         self._system_uri = link(server.system)
         return server
 
-    def _require_tag(self, found: str | None) -> None:
+    def require_tag(self, found: str | None) -> None:
         if self._expected_tag is None:
             self._expected_tag = found
         elif (found or "").upper() != self._expected_tag.upper():
@@ -43,17 +43,17 @@ class Control:
             )
 
     def service_tag(self) -> str | None:
-        return self._server().service_tag
+        return self.server().service_tag
 
     def power(self) -> Power:
-        state = power(self._server().system)
+        state = power(self.server().system)
         if state is None:
             raise errors.Busy("the BMC does not know whether the host is on")
         return state
 
     def reset(self, kind: str) -> None:
         """A 409 is neither success nor failure: only reading the power state tells."""
-        target = text(self._server().system, "Actions", "#ComputerSystem.Reset", "target")
+        target = text(self.server().system, "Actions", "#ComputerSystem.Reset", "target")
         if target is None:
             raise errors.Malformed("the system offers no reset action")
         try:
@@ -62,31 +62,45 @@ class Control:
             if error.status != 409:
                 raise
 
+    def cycle_ac(self) -> None:
+        """For a host that is off. The BMC restarts too."""
+        server = self.server()
+        chassis = server.tree.follow(server.system, "Links", "Chassis")
+        reset = dig(chassis, "Actions", "#Chassis.Reset")
+        # Dell's own action also reaches a GPU baseboard.
+        if target := dell.oem_action(chassis, "DellOemChassis.ExtendedReset"):
+            self.session.write("POST", target, {"ResetType": "PowerCycle", "FinalPowerState": "Off"})
+        elif (target := text(reset, "target")) and "PowerCycle" in (
+            reset.get("ResetType@Redfish.AllowableValues") or ()
+        ):
+            self.session.write("POST", target, {"ResetType": "PowerCycle"})
+        else:
+            raise errors.Unsupported("the BMC offers no virtual AC cycle; disconnect all power once")
+
+    def will_boot_once_from(self, source: str) -> bool:
+        return _overrides(self.server().system, BOOT_TARGETS[source])
+
     def boot_once_from(self, source: str) -> None:
         """The boot mode is left out: sending it, even unchanged, queues a BIOS job on iDRAC."""
         target = BOOT_TARGETS[source]
         change = {"Boot": {"BootSourceOverrideTarget": target, "BootSourceOverrideEnabled": "Once"}}
-        server = self._server()
+        server = self.server()
         written = server.system
         try:
-            self._patch(written, change)
+            self.patch(written, change)
         except errors.Refused as error:
             # iDRAC10 takes this only on Settings. iDRAC9 7.x advertises Settings too, but refuses it there.
             settings = server.tree.follow(written, "@Redfish.Settings", "SettingsObject")
             if error.status not in (400, 405) or "BootSourceOverrideTarget" not in (dig(settings, "Boot") or {}):
                 raise
             written = settings or {}
-            self._patch(written, change)
-        if not any(self._overrides(uri, target) for uri in dict.fromkeys((link(written), self._system_uri)) if uri):
+            self.patch(written, change)
+        if not any(
+            _overrides(self.session.get(uri), target) for uri in dict.fromkeys((link(written), self._system_uri)) if uri
+        ):
             raise errors.Refused(f"the boot override {target} was accepted but does not read back", 200)
 
-    def _overrides(self, uri: str, target: str) -> bool:
-        boot = self.session.get(uri).get("Boot")
-        return (
-            text(boot, "BootSourceOverrideTarget") == target and text(boot, "BootSourceOverrideEnabled") != "Disabled"
-        )
-
-    def _patch(self, resource: Resource, change: dict[str, Any]) -> Reply:
+    def patch(self, resource: Resource, change: dict[str, Any]) -> Reply:
         uri = str(link(resource))
         try:
             return self.session.write("PATCH", uri, change)
@@ -99,7 +113,7 @@ class Control:
 
     def post_progress(self) -> tuple[Post, str] | None:
         """How far POST has come, with the BMC's word for it, or None where the BMC cannot tell."""
-        server = self._server()
+        server = self.server()
         if server.is_dell and (progress := dell.post_progress(server.tree, server.manager())):
             return progress
         state = text(server.system, "BootProgress", "LastState")
@@ -108,7 +122,7 @@ class Control:
         return Post.FINISHED if state in _THROUGH_POST else Post.RUNNING, state
 
     def jobs(self) -> list[Job]:
-        server = self._server()
+        server = self.server()
         if server.is_dell:
             return dell.jobs(server.tree, server.manager())
         try:
@@ -119,8 +133,11 @@ class Control:
             return []
         return [_task_as_job(each) for each in tasks or []]
 
+    def delete_job(self, job: Job) -> None:
+        self.session.write("DELETE", f"{dell.job_queue(self.server().manager())}/{job.id}", None)
+
     def bios(self) -> dict[str, BiosValue]:
-        server = self._server()
+        server = self.server()
         return bios_values(server.tree.follow(server.system, "Bios")) or {}
 
     def pending_bios(self) -> dict[str, BiosValue]:
@@ -130,19 +147,35 @@ class Control:
         return {name: value for name, value in (bios_values(settings) or {}).items() if value != values.get(name)}
 
     def stage_bios(self, values: Mapping[str, BiosValue]) -> str | None:
+        return self.stage(self._bios_and_settings()[1], values)
+
+    def stage(self, settings: Resource, values: Mapping[str, BiosValue]) -> str | None:
         """Returns the id of the job that applies them at the next boot. Without an apply time there would be none."""
         change = {"Attributes": dict(values), "@Redfish.SettingsApplyTime": {"ApplyTime": "OnReset"}}
-        reply = self._patch(self._bios_and_settings()[1], change)
-        job_id = last_segment(reply.headers.get("Location"))
-        return job_id if job_id.startswith("JID_") else None
+        return job_named_in(self.patch(settings, change))
+
+    def clear_pending_bios(self) -> None:
+        if (target := dell.oem_action(self._bios_and_settings()[1], "DellManager.ClearPending")) is None:
+            raise errors.Unsupported("the BMC offers no way to drop staged BIOS values")
+        self.session.write("POST", target, {})
 
     def _bios_and_settings(self) -> tuple[Resource, Resource]:
-        server = self._server()
+        server = self.server()
         present = server.tree.follow(server.system, "Bios")
         settings = server.tree.follow(present, "@Redfish.Settings", "SettingsObject")
         if present is None or settings is None:
             raise errors.Malformed("the system offers no BIOS settings")
         return present, settings
+
+
+def job_named_in(reply: Reply) -> str | None:
+    job_id = last_segment(reply.headers.get("Location"))
+    return job_id if job_id.startswith("JID_") else None
+
+
+def _overrides(system: Resource, target: str) -> bool:
+    boot = system.get("Boot")
+    return text(boot, "BootSourceOverrideTarget") == target and text(boot, "BootSourceOverrideEnabled") != "Disabled"
 
 
 def _task_as_job(task: Resource) -> Job:
@@ -152,9 +185,9 @@ def _task_as_job(task: Resource) -> Job:
         name=text(task, "Name") or "",
         state=state,
         message="; ".join(text(each, "Message") or "" for each in objects(task, "Messages")),
-        changes_bios=False,
+        kind=JobKind.OTHER,
         finished=state in ("Completed", "Killed", "Exception", "Cancelled"),
         succeeded=state == "Completed",
-        scheduled=state != "New",
+        scheduled=state == "Pending",
         writing=state == "Running",
     )

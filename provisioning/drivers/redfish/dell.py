@@ -1,13 +1,26 @@
 """Dell's extensions to Redfish, and the iDRAC's quirks."""
 
-from provisioning.drivers.redfish.fields import Resource, dig, health, identifier, link, links, text
+from provisioning.drivers.redfish.fields import Resource, dig, health, identifier, link, links, text, whole_number
 from provisioning.drivers.redfish.tree import Tree
-from provisioning.model.hardware import Fault, Job, Post
+from provisioning.model.hardware import Fault, Job, JobKind, Post
 
 NO_LINK = "No Link"
 _NO_NEIGHBOUR = (NO_LINK, "Not Available", "Not Supported", "Feature Disabled")
 _FINISHED = ("Completed", "CompletedWithErrors", "Failed", "RebootCompleted", "RebootFailed")
+_SCHEDULED = ("Scheduled", "ReadyForExecution", "Waiting", "Paused", "RebootPending")
+_JOB_KINDS = {
+    "BIOS": JobKind.BIOS,
+    "Firmware": JobKind.FIRMWARE,
+    "NIC": JobKind.ADAPTER,
+    "InfiniBand": JobKind.ADAPTER,
+    "RAID": JobKind.STORAGE,
+    "RealTime": JobKind.STORAGE,
+    # A reboot job can stay Running for ever, and an export writes nothing.
+    "Reboot": JobKind.HARMLESS,
+    "Export": JobKind.HARMLESS,
+}
 _POST = {
+    "AutomatedTaskExecution": Post.APPLYING,
     "OutOfPOST": Post.FINISHED,
     "EnteredF2Setup": Post.FINISHED,
     "EnteredF11BootManager": Post.FINISHED,
@@ -68,6 +81,24 @@ def installed_firmware(entry: Resource) -> str | None:
     return entry_id.partition("__")[2] or entry_id
 
 
+def pci_id(entry: Resource) -> str | None:
+    details = dig(entry, "Oem", "Dell", "DellSoftwareInventory")
+    ids = [text(details, key) for key in ("VendorID", "DeviceID", "SubVendorID", "SubDeviceID")]
+    return ":".join(str(each).upper().zfill(4) for each in ids) if all(ids) else None
+
+
+def system_id(system: Resource) -> int | None:
+    """The number under which the catalogue lists this model."""
+    return whole_number(system, "Oem", "Dell", "DellSystem", "SystemID")
+
+
+def oem_action(resource: Resource | None, name: str) -> str | None:
+    """The key may have a schema version before its #."""
+    actions = dig(resource, "Actions", "Oem")
+    listed = actions.items() if isinstance(actions, dict) else ()
+    return next((text(action, "target") for key, action in listed if key.endswith(f"#{name}")), None)
+
+
 def current_faults(tree: Tree, manager: Resource | None) -> tuple[Fault, ...] | None:
     """The fault list holds what is wrong now; the other logs also hold what was mended long ago."""
     services = tree.members(manager, "LogServices") or []
@@ -93,25 +124,30 @@ def neighbours(tree: Tree, system: Resource, manager: Resource | None) -> dict[s
     return found
 
 
-def jobs(tree: Tree, manager: Resource | None) -> list[Job]:
+def job_queue(manager: Resource | None) -> str:
     # iDRAC8 has the queue at the manager's Jobs, and may not link to it.
-    queue = link(manager, "Links", "Oem", "Dell", "Jobs") or f"{link(manager)}/Jobs"
-    return [parse_job(each) for each in tree.members({"@odata.id": queue}) or []]
+    return link(manager, "Links", "Oem", "Dell", "Jobs") or f"{link(manager)}/Jobs"
+
+
+def jobs(tree: Tree, manager: Resource | None) -> list[Job]:
+    return [parse_job(each) for each in tree.members({"@odata.id": job_queue(manager)}) or []]
 
 
 def parse_job(job: Resource) -> Job:
-    state, kind, name = text(job, "JobState") or "Unknown", text(job, "JobType") or "", text(job, "Name") or ""
+    state, job_type, name = text(job, "JobState") or "Unknown", text(job, "JobType") or "", text(job, "Name") or ""
+    by_name = JobKind.BIOS if name.endswith("BIOS.Setup.1-1") else JobKind.OTHER
+    kind = next((kind for prefix, kind in _JOB_KINDS.items() if job_type.startswith(prefix)), by_name)
     return Job(
         id=identifier(job),
         name=name,
         state=state,
         message=f"{text(job, 'MessageId') or ''} {text(job, 'Message') or ''}".strip(),
-        changes_bios=kind == "BIOSConfiguration" or name.endswith("BIOS.Setup.1-1"),
+        kind=kind,
         finished=state in _FINISHED,
         succeeded=state == "Completed",
-        scheduled=state not in ("New", "Scheduling", "Unknown"),
-        # A reboot job can stay Running for ever, and an export writes nothing.
-        writing=state in ("Running", "Downloading") and not kind.startswith(("Reboot", "Export")),
+        scheduled=state in _SCHEDULED,
+        writing=state in ("Running", "Downloading") and kind is not JobKind.HARMLESS,
+        awaits_activation=state in ("UserIntervention", "PendingActivation"),
     )
 
 

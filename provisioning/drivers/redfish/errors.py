@@ -41,6 +41,10 @@ class Malformed(BmcError):
     """The answer is not what Redfish prescribes."""
 
 
+class Unsupported(BmcError):
+    """The BMC offers no way to do this."""
+
+
 class Refused(BmcError):
     def __init__(self, message: str, status: int, message_ids: frozenset[str] = frozenset()) -> None:
         super().__init__(message)

@@ -121,7 +121,19 @@ def firmware(server: Server) -> tuple[Firmware, ...] | None:
     if entries is None:
         return None
     devices = ((dell.installed_firmware(each) if server.is_dell else identifier(each), each) for each in entries)
-    return tuple(Firmware(device, text(each, "Name"), text(each, "Version")) for device, each in devices if device)
+    return tuple(_parse_firmware(device, each) for device, each in devices if device)
+
+
+def _parse_firmware(device: str, entry: Resource) -> Firmware:
+    software_id = text(entry, "SoftwareId")
+    return Firmware(
+        id=device,
+        name=text(entry, "Name"),
+        version=text(entry, "Version"),
+        software_id=None if software_id == "0" else software_id,
+        pci_id=dell.pci_id(entry),
+        updateable=entry.get("Updateable") is not False,
+    )
 
 
 def bios(server: Server) -> Mapping[str, BiosValue] | None:

@@ -3,13 +3,14 @@
 import base64
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from provisioning.drivers.redfish import errors
 from provisioning.drivers.redfish.fields import Resource, link, text
+from provisioning.drivers.redfish.passwords import Passwords
 from provisioning.drivers.redfish.transport import Access, Dropped, Reply, Transport
 from provisioning.model.errors import Cancelled
 from provisioning.model.node import Endpoint
@@ -32,7 +33,9 @@ _LOGOUT_SECONDS = 20
 class Session:
     def __init__(self, endpoint: Endpoint, login: Login, access: Access, ledger: LoginLedger | None = None) -> None:
         self.transport = Transport(endpoint, access)
-        self._login, self._access, self._ledger = login, access, ledger
+        self.login, self._access, self._ledger = login, access, ledger
+        self.passwords = Passwords(login, str(endpoint), access.passwords)
+        self._gives_tokens = False
         self._root: Resource | None = None
         self._credentials: dict[str, str] = {}
         self._login_uri: str | None = None
@@ -53,7 +56,7 @@ class Session:
             reply = self._patiently("GET", SERVICE_ROOT, None, {})
             if reply.status == 401 and reply.body:
                 # Against the standard, but seen. Until the root is readable there is no session link to follow.
-                self._credentials = self._basic_credentials()
+                self._credentials = self.basic_credentials()
                 reply = self._send("GET", SERVICE_ROOT)
             self._root = self._checked_root(reply)
         return self._root
@@ -88,7 +91,10 @@ class Session:
         return self._checked(f"POST {uri}", self._send("POST", uri, body)).body or {}
 
     def write(self, method: str, uri: str, body: Any, headers: Mapping[str, str] | None = None) -> Reply:
-        reply = self.transport.send(method, uri, body, {**self.log_in(), **(headers or {})})
+        return self.write_with({**self.log_in(), **(headers or {})}, method, uri, body)
+
+    def write_with(self, headers: Mapping[str, str], method: str, uri: str, body: Any) -> Reply:
+        reply = self.transport.send(method, uri, body, headers)
         if reply.status == 401 and not reply.message_ids & _MUST_CHANGE_PASSWORD:
             raise errors.Busy(f"{method} {uri}: the login had ended")
         return self._checked(f"{method} {uri}", reply)
@@ -104,21 +110,33 @@ class Session:
         raise errors.Refused(message, reply.status, reply.message_ids)
 
     def _quote(self, reply: Reply) -> str:
-        return redact(str(reply), [self._login.password])[:500]
+        return redact(str(reply), self.login.secrets)[:500]
 
     def _send(self, method: str, uri: str, body: Any = None, *, patient: bool = True) -> Reply:
         credentials = self.log_in()
         reply = self._patiently(method, uri, body, credentials, patient=patient)
         if reply.status != 401 or reply.message_ids & _MUST_CHANGE_PASSWORD:
+            if "Authorization" in credentials and reply.ok:
+                self.passwords.accepted()
             return reply
         if "Authorization" in credentials:
-            self._login_failure = errors.LoginRefused(f"the login of '{self._login.user}' was refused: HTTP 401")
-            raise self._login_failure
+            self._drop_refused(credentials)
+            return self._send(method, uri, body, patient=patient)
         # A restart of the BMC ends every token. The password was good, so it may be used again.
         with self._logging_in:
             if self._credentials is credentials:
                 self._log_out()
+                self._root = None
         return self._patiently(method, uri, body, self.log_in(), patient=patient)
+
+    def _drop_refused(self, credentials: dict[str, str]) -> None:
+        with self._logging_in:
+            if self._credentials is credentials:
+                self._credentials = {}
+                try:
+                    self.passwords.refused("HTTP 401")
+                except errors.LoginRefused as error:
+                    self._login_failure = error
 
     def _patiently(
         self, method: str, uri: str, body: Any, headers: Mapping[str, str], *, patient: bool = True
@@ -186,26 +204,31 @@ class Session:
 
     def _log_in_once(self, sessions: str | None) -> None:
         try:
-            self._credentials = (self._open_session(sessions) if sessions else None) or self._basic_credentials()
+            self._credentials = (self._open_session(sessions) if sessions else None) or self.basic_credentials()
         except errors.BmcError as error:
             # Kept, so that parallel reads do not each try the password.
             self._login_failure = error
             raise
 
     def _open_session(self, sessions: str) -> dict[str, str] | None:
-        body = {"UserName": self._login.user, "Password": self._login.password.value}
+        body = {"UserName": self.login.user, "Password": self.passwords.next().value}
         reply = self._patiently("POST", sessions, body, {})
+        if reply.status in _NO_SESSION_SERVICE and self._gives_tokens:
+            raise errors.Busy(f"login: {self._quote(reply)}, as from a BMC that is restarting")
         if reply.status in _NO_SESSION_SERVICE:
             return None
         if reply.message_ids & _NO_FREE_SLOT:
             raise errors.Busy(f"no login slot is free: {self._quote(reply)}")
         token = reply.headers.get("X-Auth-Token")
+        if token or reply.message_ids & _MUST_CHANGE_PASSWORD:
+            self.passwords.accepted()
+        elif reply.status in (400, 401, 403):
+            self.passwords.refused(self._quote(reply))
+            return self._open_session(sessions)
         if not token:
-            if reply.status in (400, 401, 403) and not reply.message_ids & _MUST_CHANGE_PASSWORD:
-                raise errors.LoginRefused(f"the login of '{self._login.user}' was refused: {self._quote(reply)}")
             self._checked("login", reply)
             raise errors.Malformed("the login was accepted, but no token came back")
-        credentials = {"X-Auth-Token": token}
+        credentials, self._gives_tokens = {"X-Auth-Token": token}, True
         self._login_uri = reply.headers.get("Location") or link(reply.body)
         self._credentials = credentials
         if self._ledger and self._login_uri:
@@ -219,16 +242,30 @@ class Session:
         """Login numbers are reused after a restart, so the user and the origin must match too."""
         with suppress(errors.BmcError):
             found = self.transport.send("GET", uri, None, self._credentials).body
-            if origin and (text(found, "UserName"), _origin(found)) == (self._login.user, origin):
+            if origin and (text(found, "UserName"), _origin(found)) == (self.login.user, origin):
                 self.transport.send("DELETE", uri, None, self._credentials)
 
-    def _basic_credentials(self) -> dict[str, str]:
-        pair = f"{self._login.user}:{self._login.password.value}".encode()
+    def basic_credentials(self) -> dict[str, str]:
+        pair = f"{self.login.user}:{self.passwords.next().value}".encode()
         return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+
+    @contextmanager
+    def replacing_password(self) -> Iterator[None]:
+        self.passwords.expect(replaced=True)
+        try:
+            yield
+        except (errors.Refused, errors.PasswordChangeRequired):
+            self.passwords.expect(replaced=False)
+            raise
+        finally:
+            self.close()
 
     def rest(self) -> None:
         """Keeps the login but frees the sockets, and forgets every failure except a refused password."""
         self.transport.disconnect()
+        if self._silences or self._login_failure:
+            # No password goes to a BMC that may be restarting until its service root answers again.
+            self._root = None
         self._silences = []
         if not isinstance(self._login_failure, errors.LoginRefused):
             self._login_failure = None

@@ -5,7 +5,7 @@ import json
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 from provisioning.drivers.redfish.connection import Connection, Deadline
 from provisioning.drivers.redfish.errors import Malformed, NotRedfish, Unreachable
 from provisioning.model.node import Endpoint
-from provisioning.model.protocols import CertificatePins
+from provisioning.model.protocols import CertificatePins, PasswordMemory
 
 LARGEST_REPLY = 32 * 2**20
 _HEADERS = {"Accept": "application/json", "OData-Version": "4.0"}
@@ -30,6 +30,17 @@ class Access:
     requests_at_once: int = 2
     ca_file: Path | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
+    passwords: PasswordMemory | None = None
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A body that is sent as it is read."""
+
+    content_type: str
+    length: int
+    chunks: Iterable[bytes]
+    timeout: float
 
 
 class Dropped(Unreachable):
@@ -94,9 +105,13 @@ class Transport:
     ) -> Reply:
         """Only a read is cut short by Ctrl-C: the answer to a write, a login above all, is needed."""
         target = self.local_path(uri)
-        content = None if body is None else json.dumps(body).encode()
-        all_headers = {**_HEADERS, **(headers or {}), **({"Content-Type": "application/json"} if content else {})}
-        timeout = timeout or self.access.timeout
+        content: bytes | Iterable[bytes] | None = None
+        all_headers, timeout = {**_HEADERS, **(headers or {})}, timeout or self.access.timeout
+        if isinstance(body, Stream):
+            content, timeout = body.chunks, body.timeout
+            all_headers |= {"Content-Type": body.content_type, "Content-Length": str(body.length)}
+        elif body is not None:
+            content, all_headers["Content-Type"] = json.dumps(body).encode(), "application/json"
         with self._lanes:
             connection = self._take_connection()
             connection.deadline = Deadline(time.monotonic() + timeout, self.access.cancel if method == "GET" else None)

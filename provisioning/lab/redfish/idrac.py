@@ -2,14 +2,20 @@
 
 from typing import Any
 
-from provisioning.lab import bios
-from provisioning.lab.redfish.layout import REMOTE_STATUS, RESET, SYSTEM, Generation
+from provisioning.lab import xe9680
+from provisioning.lab.redfish import manager, network, settings, staging
+from provisioning.lab.redfish.layout import AC_CYCLE, REMOTE_STATUS, RESET, SIMPLE_UPDATE, SYSTEM, UPLOAD, Generation
 from provisioning.lab.redfish.resources import BOOT_TARGETS, lookup_in
-from provisioning.lab.redfish.service import ROOT, Lookup, RedfishService, error
+from provisioning.lab.redfish.service import SUCCESS, Lookup, RedfishService, error
 from provisioning.lab.server import Server
-from provisioning.lab.web import Answer, Request, Response, json_response
+from provisioning.lab.web import Request, Response, json_response
 
-_SUCCESS = {"@Message.ExtendedInfo": [{"MessageId": "Base.1.12.Success", "Severity": "OK"}]}
+_WHILE_RESTARTING = (
+    None,
+    Response(500),
+    error(404, "SYS403", "The resource is not found."),
+    Response(200, b"<html>iDRAC is initializing</html>", "text/html"),
+)
 _MINUTES_OFF_BEFORE_ON = 0.5
 
 
@@ -17,36 +23,95 @@ class Idrac(RedfishService):
     def __init__(self, server: Server, generation: Generation, login: tuple[str, str], latency: float) -> None:
         super().__init__(server.name, login, server.referee, latency, server.build.number)
         self.server, self._generation = server, generation
-        self._has_patched = False
+        self.own = manager.OwnSettings()
+        self._has_patched, self._restarts_seen = False, 0
+        server.firmware["idrac"] = generation.version
+
+    @property
+    def must_change_password(self) -> bool:
+        return super().must_change_password or "quirk.forced_password_change" in self.troubles
 
     @property
     def troubles(self) -> dict[str, str | None]:
         return self.server.faults
 
     def lookup(self) -> Lookup:
-        return lookup_in(self.server, self._generation)
+        return lookup_in(self.server, self._generation, self.own)
 
     def only_reads(self, request: Request) -> bool:
         return request.path == REMOTE_STATUS
 
+    def answer(self, request: Request) -> Response | None:
+        if self._restarts_seen != self.server.bmc_restarts:
+            self._restarts_seen = self.server.bmc_restarts
+            self.logins.clear()
+        if self.server.bmc_is_restarting:
+            return _WHILE_RESTARTING[self.traffic.requests % len(_WHILE_RESTARTING)]
+        return super().answer(request)
+
     def write(self, request: Request) -> Response:
-        server, path, body = self.server, request.path.rstrip("/"), request.json()
+        server, path = self.server, request.path.rstrip("/")
         if path == REMOTE_STATUS:
-            return json_response({"LCStatus": "Ready", "ServerStatus": server.phase, **_SUCCESS})
+            return json_response({"LCStatus": "Ready", "ServerStatus": server.phase, **SUCCESS})
         if "identity.mismatch" in server.faults:
             self.referee.record("identity", self.name, f"{request.method} {path} went to {server.service_tag}")
-        if server.is_someones:
+        if server.is_someones and not self.must_change_password:
             self.referee.record("ownership", self.name, f"{request.method} {path} went to a machine in use")
         if request.method == "PATCH" and self._generation.number == 10 and not self._has_patched:
             self._has_patched = True
             return error(412, "PreconditionFailed", "The ETag does not match.")
-        if (request.method, path) == ("POST", RESET):
+        if "node.runs_job" in server.faults and path in (UPLOAD, SIMPLE_UPDATE, settings.BIOS_SETTINGS):
+            self.referee.record("jobs", self.name, f"{request.method} {path} went to a node that runs a job")
+        handle = {"POST": self._post, "PATCH": self._patch, "DELETE": self._delete}.get(request.method)
+        response = handle(path, request) if handle else None
+        return response or error(405, "SYS402", f"{request.method} is not allowed for {path}.")
+
+    def _post(self, path: str, request: Request) -> Response | None:
+        server, body, is_old = self.server, request.json(), self._generation.number == 8
+        if path == RESET:
             return self._reset(body.get("ResetType"))
-        if (request.method, path) == ("PATCH", f"{SYSTEM}/Bios/Settings"):
-            return self._stage(body)
-        if request.method == "PATCH" and path in (SYSTEM, f"{SYSTEM}/Settings"):
+        if path == UPLOAD and not is_old:
+            return staging.take_upload(server, request)
+        if path == SIMPLE_UPDATE:
+            return staging.fetch_package(server, body)
+        if path == f"{SYSTEM}/Storage/{xe9680.BOOT_CARD}/Volumes":
+            return staging.stage_mirror(server, body, drives_are_links=not is_old)
+        if path == settings.CLEAR_PENDING:
+            server.bios.pending.clear()
+            return json_response(SUCCESS)
+        if path == AC_CYCLE and server.is_on:
+            return error(409, "PSU507", "Unable to perform the Virtual AC power-cycle: the server is powered on.")
+        if path == AC_CYCLE:
+            server.cycle_ac(then_on=body.get("FinalPowerState") != "Off")
+            return Response(204)
+        return self.own.set_time(body) if path == manager.SET_TIME else None
+
+    def _patch(self, path: str, request: Request) -> Response | None:
+        body = request.json()
+        values = body.get("Attributes") or {}
+        if path == settings.BIOS_SETTINGS:
+            return staging.stage_bios(self.server, body)
+        if path in (SYSTEM, f"{SYSTEM}/Settings"):
             return self._override(path, body.get("Boot") or {})
-        return error(405, "SYS402", f"{request.method} is not allowed for {path}.")
+        if network.ATTRIBUTES in path and path.endswith("/Settings"):
+            return staging.stage_port_mode(self.server, path.split("/")[-2], body)
+        if path == f"{manager.ACCOUNTS}/2":
+            return self._change_password(body["Password"])
+        if path == manager.ATTRIBUTES and "Users.2.Password" in values:
+            return self._change_password(values["Users.2.Password"])
+        return self.own.change(values) if path == manager.ATTRIBUTES else None
+
+    def _delete(self, path: str, _request: Request) -> Response | None:
+        queue, _, job_id = path.rpartition("/")
+        return staging.delete_job(self.server, job_id) if queue == self._generation.jobs else None
+
+    def _change_password(self, password: str) -> Response:
+        if password == self.login[1] or len(password) > 40:
+            return error(400, "SYS409", f"The value {password} is refused.")
+        self.login = (self.login[0], password)
+        self.server.faults.pop("quirk.forced_password_change", None)
+        self.logins.clear()
+        return json_response(SUCCESS)
 
     def _reset(self, kind: object) -> Response:
         server = self.server
@@ -59,7 +124,8 @@ class Idrac(RedfishService):
         if kind == "ForceOff" or (kind in ("GracefulShutdown", "PushPowerButton") and not server.system_is_up):
             server.power_off()
         elif kind in ("GracefulShutdown", "PushPowerButton"):
-            server.then(1, server.power_off)
+            if "quirk.ignores_shutdown" not in server.faults:
+                server.then(1, server.power_off)
         elif kind != "Nmi":
             server.restart()
         return Response(204)
@@ -83,35 +149,6 @@ class Idrac(RedfishService):
         if target not in BOOT_TARGETS:
             return error(400, "SYS426", f"{target} is not among the values of BootSourceOverrideTarget.")
         if "BootSourceOverrideMode" in boot:
-            self._make_job()
+            staging.bios_job(self.server)
         self.server.override = None if target == "None" else target
-        return json_response(_SUCCESS)
-
-    def _stage(self, body: dict[str, Any]) -> Response:
-        settings, values = self.server.bios, body.get("Attributes") or {}
-        if settings.job_in("Scheduling", "Scheduled", "Running"):
-            return error(400, "SYS011", "Pending configuration values are already committed.")
-        for name, value in values.items():
-            self._check_value(name, value, values)
-        settings.pending |= values
-        if (body.get("@Redfish.SettingsApplyTime") or {}).get("ApplyTime") != "OnReset":
-            return json_response(_SUCCESS)
-        return json_response(_SUCCESS, 202, {"Location": f"{ROOT}/TaskService/Tasks/{self._make_job().id}"})
-
-    def _check_value(self, name: str, value: object, together: dict[str, Any]) -> None:
-        if value not in bios.CHOICES.get(name, ()):
-            raise Answer(error(400, "SYS426", f"{value} is not among the values of {name}."))
-        # Clients disagree on whether a device and its port can be set in one request, so the lab has both kinds.
-        known = self.server.bios.values | ({} if "quirk.pxe_disabled" in self.server.faults else together)
-        if name.endswith("Interface") and known[name.replace("Interface", "EnDis")] == "Disabled":
-            raise Answer(error(400, "SYS410", f"{name} is read-only and depends on other attributes."))
-
-    def _make_job(self) -> bios.Job:
-        jobs = self.server.bios.jobs
-        jobs.append(job := bios.Job(f"JID_{self.server.build.number:06}{len(jobs):06}"))
-
-        def schedule() -> None:
-            job.state = "Scheduled"
-
-        self.server.clock.after(0.25, schedule)
-        return job
+        return json_response(SUCCESS)

@@ -12,6 +12,9 @@ UPDATES = f"{ROOT}/UpdateService"
 LIFECYCLE = f"{MANAGER}/Oem/Dell/DellLCService"
 REMOTE_STATUS = f"{LIFECYCLE}/Actions/DellLCService.GetRemoteServicesAPIStatus"
 RESET = f"{SYSTEM}/Actions/ComputerSystem.Reset"
+AC_CYCLE = f"{CHASSIS}/Actions/Oem/DellOemChassis.ExtendedReset"
+UPLOAD = f"{UPDATES}/MultipartUpload"
+SIMPLE_UPDATE = f"{UPDATES}/Actions/UpdateService.SimpleUpdate"
 Resources = dict[str, Resource]
 
 

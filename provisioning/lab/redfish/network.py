@@ -6,6 +6,7 @@ from provisioning.lab import xe9680
 from provisioning.lab.redfish.layout import SYSTEM, Generation, Resources, collection, link, resource, status
 from provisioning.lab.server import Server
 
+ATTRIBUTES = "/Oem/Dell/DellNetworkAttributes/"
 _INTERFACES = f"{SYSTEM}/EthernetInterfaces"
 
 
@@ -29,7 +30,7 @@ def adapters(server: Server, generation: Generation) -> Resources:
         ports[adapter].append(port)
     for port in xe9680.INFINIBAND_PORTS:
         if port != server.faults_at_last_post.get("nic.missing"):
-            ports[port.removesuffix("-1")].append(port)
+            ports[server.port_id(port).removesuffix("-1")].append(server.port_id(port))
     members = (_adapter(server, generation, f"{generation.adapters}/{name}", own) for name, own in ports.items())
     return collection(generation.adapters, members)
 
@@ -42,6 +43,12 @@ def _adapter(server: Server, generation: Generation, uri: str, own: list[str]) -
         "NetworkPorts": [*map(link, sockets.values())],
     }
     own_links = {key: link(f"{uri}/{key}") for key in linked}
+    attributes: Resources = {}
+    for port, function in functions.items():
+        present = f"{function}{ATTRIBUTES}{port}"
+        mode = {"NetworkLinkType": "IB" if port in xe9680.INFINIBAND_PORTS else "Ethernet"} if ".Slot." in port else {}
+        settings = {"@Redfish.Settings": {"SettingsObject": link(f"{present}/Settings")}}
+        attributes |= resource(present, Attributes=mode, **settings) | resource(f"{present}/Settings", Attributes={})
     return (
         resource(uri, Controllers=[{"Links": linked}], **own_links, **status())
         | collection(
@@ -49,6 +56,7 @@ def _adapter(server: Server, generation: Generation, uri: str, own: list[str]) -
             (_function(server, generation, functions[port], sockets[port]) for port in own),
         )
         | collection(f"{uri}/NetworkPorts", (_socket(server, port, sockets[port]) for port in own))
+        | attributes
     )
 
 
@@ -60,7 +68,10 @@ def _function(server: Server, generation: Generation, uri: str, socket: str) -> 
         NetDevFuncType=None if infiniband else "Ethernet",
         Ethernet={"MACAddress": "00:00:00:00:00:00" if generation.number == 8 else mac, "PermanentMACAddress": mac},
         # As in the R750 capture, an InfiniBand function's link to its port leads nowhere.
-        Links={"PhysicalPortAssignment": link(socket.removesuffix("-1") if infiniband else socket)},
+        Links={
+            "PhysicalPortAssignment": link(socket.removesuffix("-1") if infiniband else socket),
+            "Oem": {"Dell": {"DellNetworkAttributes": link(f"{uri}{ATTRIBUTES}{port}")}},
+        },
         Oem={"Dell": {"DellInfiniBand": {"PermanentPortGUID": ""} if infiniband else None}},
     )
 

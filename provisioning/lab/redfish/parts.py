@@ -1,11 +1,14 @@
 """The lab iDRAC's view of the parts. Power supplies are watched all the time; the rest is as of the last POST."""
 
 from provisioning.lab import xe9680
+from provisioning.lab.components import COMPONENTS, Component
 from provisioning.lab.redfish.layout import (
     CHASSIS,
     MANAGER,
+    SIMPLE_UPDATE,
     SYSTEM,
     UPDATES,
+    UPLOAD,
     Generation,
     Resources,
     collection,
@@ -70,13 +73,14 @@ def memory(server: Server, _generation: Generation) -> Resources:
 
 
 def storage(server: Server, _generation: Generation) -> Resources:
-    def controller(name: str, disks: list[xe9680.Disk]) -> Resources:
+    def controller(name: str, disks: list[xe9680.Disk], volumes: list[str]) -> Resources:
         uri = f"{SYSTEM}/Storage/{name}"
         drives: Resources = {}
         for disk in disks:
             fields = {"Model": disk.model, "SerialNumber": disk.serial, "CapacityBytes": disk.size, "Protocol": "PCIe"}
             drives |= resource(f"{uri}/Drives/{disk.slot}", **fields, **_health(server, "drive.failed", disk.slot))
-        return resource(uri, Drives=[*map(link, drives)], **status()) | drives
+        own = resource(uri, Drives=[*map(link, drives)], Volumes=link(f"{uri}/Volumes"), **status())
+        return own | drives | collection(f"{uri}/Volumes", (resource(f"{uri}/Volumes/{each}") for each in volumes))
 
     unseen = (xe9680.OS_VOLUME, server.faults_at_last_post.get("drive.missing"))
     # Linux sees the mirror as one disk, with a serial that neither of these has.
@@ -84,7 +88,12 @@ def storage(server: Server, _generation: Generation) -> Resources:
         xe9680.Disk(slot, "Dell NVMe M.2 480GB", server.build.serial(slot), 480103981056) for slot in xe9680.BOOT_DRIVES
     ]
     data = [disk for disk in server.build.disks if disk.slot not in unseen]
-    return collection(f"{SYSTEM}/Storage", [controller("CPU.1", data), controller("BOSS.SL.16-1", mirror)])
+    controllers = [controller("CPU.1", data, [disk.slot for disk in data])]
+    if "drive.os_disk_not_found" not in server.faults_at_last_post:
+        controllers.append(
+            controller(xe9680.BOOT_CARD, mirror, [f"Disk.Virtual.0:{xe9680.BOOT_CARD}"] * server.has_mirror)
+        )
+    return collection(f"{SYSTEM}/Storage", controllers)
 
 
 def power(server: Server, _generation: Generation) -> Resources:
@@ -106,23 +115,29 @@ def power(server: Server, _generation: Generation) -> Resources:
     return resource(f"{CHASSIS}/Power", PowerSupplies=[supply(*each) for each in enumerate(xe9680.PSUS)])
 
 
-def firmware(_server: Server, generation: Generation) -> Resources:
-    entries = [
-        ("Installed", 159, xe9680.BIOS_VERSION, "BIOS.Setup.1-1", "BIOS"),
-        ("Previous", 159, "1.3.6", "BIOS.Setup.1-1", "BIOS"),
-        ("Installed", 25227, generation.version, "iDRAC.Embedded.1-1", "Integrated Dell Remote Access Controller"),
-    ]
-    for state in ("Installed", "Current"):
-        entries += [(state, 0, "28.39.10.02", port, "ConnectX-7") for port in xe9680.INFINIBAND_PORTS]
-        entries += [(state, 108255, "22.00.6", port, "Broadcom Ethernet") for port in xe9680.ETHERNET_PORTS]
-        entries += [(state, 110428, "00.1D.9C", slot, "Power Supply") for slot in xe9680.PSUS]
-        entries += [(state, 0, "2.1.3", slot, "PCIe SSD") for slot in xe9680.DATA_DRIVES]
+def firmware(server: Server, generation: Generation) -> Resources:
     uri = f"{UPDATES}/FirmwareInventory"
-    members = (
-        resource(f"{uri}/{state}-{software}-{version}__{device}", Name=name, Version=version, SoftwareId=str(software))
-        for state, software, version, device, name in entries
-    )
-    return resource(UPDATES, FirmwareInventory=link(uri)) | collection(uri, members)
+
+    def entry(state: str, component: Component, version: str, device: str) -> Resources:
+        ids = dict(zip(("VendorID", "DeviceID", "SubVendorID", "SubDeviceID"), component.pci, strict=False))
+        return resource(
+            f"{uri}/{state}-{component.software_id}-{version}__{server.port_id(device)}",
+            Name=component.name,
+            Version=version,
+            SoftwareId=str(component.software_id),
+            Updateable=True,
+            Oem={"Dell": {"DellSoftwareInventory": ids}},
+        )
+
+    members = [entry("Previous", COMPONENTS["bios"], "1.3.6", "BIOS.Setup.1-1")] + [
+        entry(state, component, server.firmware[key], device)
+        for state in ("Installed", "Current")
+        for key, component in COMPONENTS.items()
+        for device in component.devices
+    ]
+    ways = {"Actions": {"#UpdateService.SimpleUpdate": {"target": SIMPLE_UPDATE}}}
+    upload = {"MultipartHttpPushUri": UPLOAD} if generation.number > 8 else {}
+    return resource(UPDATES, FirmwareInventory=link(uri), **ways, **upload) | collection(uri, members)
 
 
 def logs(server: Server, generation: Generation) -> Resources:

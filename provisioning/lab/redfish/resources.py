@@ -3,12 +3,11 @@
 from collections.abc import Callable
 
 from provisioning.lab import xe9680
-from provisioning.lab.redfish import network, parts
+from provisioning.lab.redfish import manager, network, parts, settings
 from provisioning.lab.redfish.layout import (
+    AC_CYCLE,
     CHASSIS,
-    LIFECYCLE,
     MANAGER,
-    REMOTE_STATUS,
     RESET,
     SYSTEM,
     UPDATES,
@@ -23,18 +22,11 @@ from provisioning.lab.redfish.service import ROOT, Lookup, Resource
 from provisioning.lab.server import Server
 
 BOOT_TARGETS = ["None", "Pxe", "Hdd", "BiosSetup", "UefiHttp"]
-_JOB_MESSAGES = {
-    "Scheduling": ("JCP000", "New"),
-    "Scheduled": ("JCP001", "Task successfully scheduled."),
-    "Running": ("PR20", "Job in progress."),
-    "Completed": ("PR19", "Job completed successfully."),
-    "CompletedWithErrors": ("PR31", "Job completed with errors."),
-    "Failed": ("PR21", "Job failed."),
-}
+_SERVICES = ("UpdateService", "AccountService", "Registries")
 Section = Callable[[Server, Generation], Resources]
 
 
-def lookup_in(server: Server, generation: Generation) -> Lookup:
+def lookup_in(server: Server, generation: Generation, own: manager.OwnSettings) -> Lookup:
     """Builds only the sections that a request touches."""
     sections: dict[str, Section] = {
         f"{SYSTEM}/EthernetInterfaces": network.interfaces,
@@ -43,14 +35,17 @@ def lookup_in(server: Server, generation: Generation) -> Lookup:
         f"{SYSTEM}/Processors": parts.processors,
         f"{SYSTEM}/Memory": parts.memory,
         f"{SYSTEM}/Storage": parts.storage,
-        f"{SYSTEM}/Bios": _bios,
+        f"{SYSTEM}/Bios/BiosRegistry": settings.registry,
+        f"{SYSTEM}/Bios": settings.bios_resources,
+        f"{ROOT}/Registries": settings.registries,
+        f"{ROOT}/AccountService": lambda *_: manager.accounts(),
         f"{CHASSIS}/Power": parts.power,
         f"{MANAGER}/LogServices": parts.logs,
-        generation.jobs: _jobs,
+        generation.jobs: settings.job_queue,
         UPDATES: parts.firmware,
         f"{ROOT}/Systems": _system,
         f"{ROOT}/Chassis": _chassis,
-        f"{ROOT}/Managers": _manager,
+        f"{ROOT}/Managers": lambda *_: own.resources(generation, server.firmware["idrac"]),
         "": _root,
     }
     built: dict[str, Resources] = {}
@@ -74,7 +69,7 @@ def _root(server: Server, generation: Generation) -> Resources:
         Links={"Sessions": link(generation.sessions)},
         ProtocolFeaturesSupported={"ExpandQuery": expand},
         Oem={} if generation.number == 8 else {"Dell": {"ServiceTag": server.service_tag}},
-        **{name: link(f"{ROOT}/{name}") for name in ("Systems", "Chassis", "Managers", "UpdateService")},
+        **{name: link(f"{ROOT}/{name}") for name in ("Systems", "Chassis", "Managers", *_SERVICES)},
     )
 
 
@@ -90,7 +85,8 @@ def _system(server: Server, generation: Generation) -> Resources:
         Model=xe9680.MODEL,
         SKU=server.service_tag,
         SerialNumber=f"CNLAB{server.build.number:09}",
-        BiosVersion=xe9680.BIOS_VERSION,
+        BiosVersion=server.firmware["bios"],
+        Oem={"Dell": {"DellSystem": {"SystemID": xe9680.SYSTEM_ID}}},
         PowerState="On" if server.is_on else "Off",
         MemorySummary={"TotalSystemMemoryGiB": 64 * len(xe9680.DIMMS)},
         Boot={"BootSourceOverrideMode": "UEFI", **override},
@@ -109,44 +105,6 @@ def _system(server: Server, generation: Generation) -> Resources:
 
 def _chassis(_server: Server, generation: Generation) -> Resources:
     chassis = resource(CHASSIS, Power=link(f"{CHASSIS}/Power"), NetworkAdapters=link(generation.adapters), **status())
+    if generation.number > 8:
+        chassis[CHASSIS]["Actions"] = {"Oem": {"#DellOemChassis.ExtendedReset": {"target": AC_CYCLE}}}
     return collection(f"{ROOT}/Chassis", [chassis])
-
-
-def _manager(_server: Server, generation: Generation) -> Resources:
-    extensions = {"DellLCService": link(LIFECYCLE)}
-    if generation.neighbours:
-        extensions |= {"Jobs": link(generation.jobs), "DellSwitchConnectionCollection": link(generation.neighbours)}
-    manager = resource(
-        MANAGER,
-        ManagerType="BMC",
-        Model=generation.model,
-        FirmwareVersion=generation.version,
-        LogServices=link(f"{MANAGER}/LogServices"),
-        Links={"Oem": {"Dell": extensions}},
-    )
-    actions = {"#DellLCService.GetRemoteServicesAPIStatus": {"target": REMOTE_STATUS}}
-    return collection(f"{ROOT}/Managers", [manager | resource(LIFECYCLE, Actions=actions)])
-
-
-def _bios(server: Server, _generation: Generation) -> Resources:
-    settings = f"{SYSTEM}/Bios/Settings"
-    values = server.bios.values | {"SystemServiceTag": server.service_tag, "SetupPassword": None}
-    staged_at = {"@Redfish.Settings": {"SettingsObject": link(settings), "SupportedApplyTimes": ["OnReset"]}}
-    return resource(f"{SYSTEM}/Bios", Attributes=values, **staged_at) | resource(
-        settings, Attributes=server.bios.pending
-    )
-
-
-def _jobs(server: Server, generation: Generation) -> Resources:
-    jobs = (
-        resource(
-            f"{generation.jobs}/{job.id}",
-            Name="Configure: BIOS.Setup.1-1",
-            JobType="BIOSConfiguration",
-            JobState=job.state,
-            MessageId=_JOB_MESSAGES[job.state][0],
-            Message=_JOB_MESSAGES[job.state][1],
-        )
-        for job in server.bios.jobs
-    )
-    return collection(generation.jobs, jobs)

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import random
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -17,6 +18,7 @@ ROOT = "/redfish/v1"
 LOGIN_SLOTS = 8
 PAGE = 50
 _REQUESTS_AT_ONCE = 2
+SUCCESS = {"@Message.ExtendedInfo": [{"MessageId": "Base.1.12.Success", "Severity": "OK"}]}
 Resource = dict[str, Any]
 Lookup = Callable[[str], Resource | None]
 
@@ -27,25 +29,29 @@ def error(status: int, message_id: str, message: str) -> Response:
     return json_response({"error": {**general, "@Message.ExtendedInfo": [detail]}}, status)
 
 
+_CHANGE_THE_PASSWORD = error(401, "SWC1908", "The default password is still in use and must be changed.")
+
+
 @dataclass
 class Traffic:
     requests: int = 0
     at_once: int = 0
     most_at_once: int = 0
     passwords_received: int = 0
+    passwords_refused: int = 0
     writes: list[str] = field(default_factory=list)
     """Other than logins and logouts."""
 
 
 class RedfishService(ABC):
     def __init__(self, name: str, login: tuple[str, str], referee: Referee, latency: float, seed: int = 0) -> None:
-        self.name, self._login, self.referee, self.latency = name, login, referee, latency
+        self.name, self.login, self.referee, self.latency = name, login, referee, latency
         self.traffic = Traffic()
         self.logins: dict[str, Resource] = {}
         """By token."""
         self._login_numbers = 0
         self._refused: Counter[str] = Counter()
-        self._chance = random.Random(seed)
+        self._seed, self._chance = seed, random.Random(seed)
         self._lost_replies = LostReplies(referee, name)
 
     @property
@@ -63,6 +69,10 @@ class RedfishService(ABC):
     def only_reads(self, request: Request) -> bool:
         return request.method == "GET"
 
+    @property
+    def must_change_password(self) -> bool:
+        return "bmc.password_change_required" in self.troubles
+
     async def __call__(self, request: Request) -> Response | None:
         traffic = self.traffic
         traffic.requests += 1
@@ -72,13 +82,13 @@ class RedfishService(ABC):
             self.referee.record("load", self.name, f"more than {_REQUESTS_AT_ONCE} requests at once")
         try:
             await asyncio.sleep(3600 if "bmc.hangs" in self.troubles else self.latency)
-            return self._answer(request)
+            return self.answer(request)
         except Answer as answer:
             return answer.response
         finally:
             traffic.at_once -= 1
 
-    def _answer(self, request: Request) -> Response | None:
+    def answer(self, request: Request) -> Response | None:
         if "bmc.not_redfish" in self.troubles:
             return Response(200, b"<html><title>Printer</title></html>", "text/html")
         if "quirk.flaky" in self.troubles and (luck := self._chance.random()) < 0.2:
@@ -91,14 +101,16 @@ class RedfishService(ABC):
             self._authenticate(request)
         if token := next((token for token, login in self.logins.items() if login["@odata.id"] == path), None):
             return json_response(self.logins.pop(token) if request.method == "DELETE" else self.logins[token])
-        if path != ROOT and "bmc.password_change_required" in self.troubles:
-            return error(401, "SWC1908", "The default password must be changed first.")
+        if path != ROOT and self.must_change_password and b'"Users.2.Password"' not in request.content:
+            return _CHANGE_THE_PASSWORD
         if request.method == "GET":
             self._lost_replies.saw_read()
             return self._read(request, path, lookup)
         if self.only_reads(request):
             return self.write(request)
+        head = request.part_heads.get("UpdateFile", b"")
         kind = f"{request.method} {path} {request.content.decode(errors='replace')}"
+        kind = re.sub(r'(?<=Password": ").*', "...", kind + head.partition(b"\n")[0].decode(errors="replace"))
         self.traffic.writes.append(kind)
         loses = self._lost_replies.saw_write(kind, may_lose="quirk.loses_replies" in self.troubles)
         response = self.write(request)
@@ -108,9 +120,13 @@ class RedfishService(ABC):
         self.traffic.passwords_received += 1
         if "bmc.certificate_changed" in self.troubles:
             self.referee.record("trust", self.name, "a password was sent after the certificate had changed")
-        if (user, password) == self._login and "bmc.login_refused" not in self.troubles:
+        if (user, password) == self.login and "bmc.login_refused" not in self.troubles:
+            self._refused.clear()
             return
+        self.traffic.passwords_refused += 1
         self._refused[str(password)] += 1
+        if self._refused.total() > 2:
+            self.referee.record("logins", self.name, "a third password in a row was refused, so this host is blocked")
         if self._refused[str(password)] > 1:
             self.referee.record("logins", self.name, "a refused password was tried again")
         raise Answer(error(401, "AccessDenied", "The credentials are not valid."))
@@ -118,6 +134,9 @@ class RedfishService(ABC):
     def _log_in(self, request: Request, sessions: str) -> Response:
         body = request.json()
         self._check_password(body.get("UserName"), body.get("Password"))
+        # Whether such an iDRAC gives a token is unverified, so the lab has both kinds.
+        if self.must_change_password and self._seed % 2 == 0:
+            return _CHANGE_THE_PASSWORD
         if len(self.logins) >= LOGIN_SLOTS or "bmc.busy" in self.troubles:
             return error(503, "RAC0218", "The maximum number of user sessions is reached.")
         self._login_numbers += 1

@@ -1,12 +1,15 @@
-"""The audit step: is this the right server, and is it free to take? Writes to neither the BMC nor MAAS."""
+"""The audit step: is this the right server, and is it free to take? It writes only a password that is demanded."""
 
-from provisioning.drivers.redfish.errors import BmcError
+from provisioning.drivers.redfish import dell
+from provisioning.drivers.redfish.errors import BmcError, PasswordChangeRequired
 from provisioning.drivers.redfish.inventory import read_hardware
+from provisioning.journal.memo import Absence
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Hardware
 from provisioning.rules.causes import finding
 from provisioning.rules.conformance import judge_against_profile
 from provisioning.rules.ownership import in_use_by_power, record_conflict
+from provisioning.workflows.bringup.bmc_setup import write_password
 from provisioning.workflows.bringup.node_walk import NodeWalk
 from provisioning.workflows.engine.outcomes import Done, Failed, Held, Outcome
 from provisioning.workflows.failures import as_finding
@@ -16,6 +19,8 @@ def audit(walk: NodeWalk) -> Outcome:
     try:
         walk.bmc.service_tag()
         hardware = read_hardware(walk.session)
+    except PasswordChangeRequired as error:
+        return _change_password_first(walk) or Failed([as_finding(error)])
     except BmcError as error:
         # Unlike an outage in the middle of the work, this is not waited out.
         return Failed([as_finding(error)])
@@ -30,6 +35,17 @@ def audit(walk: NodeWalk) -> Outcome:
     against_profile = judge_against_profile(walk.node.name, hardware, walk.profile)
     wrong_model = [each for each in against_profile if each.cause == "identity.wrong_model"]
     return Failed(wrong_model) if wrong_model else Done()
+
+
+def _change_password_first(walk: NodeWalk) -> Outcome | None:
+    """Until then not even the power can be read. The change does not disturb the host."""
+    tag = dell.tag_without_login(walk.session.root)
+    if tag is None or not walk.session.passwords.uses_the_factory_one:
+        return None
+    if duplicate := walk.record_tag(tag):
+        return Failed([duplicate])
+    walk.leave_alone_if_in_use([walk.maas.named(walk.node.name)])
+    return write_password(walk, on_demand=True)
 
 
 def _identity_problem(walk: NodeWalk, hardware: Hardware) -> Finding | None:
@@ -51,8 +67,8 @@ def _claim(walk: NodeWalk, hardware: Hardware) -> Outcome | None:
     if walk.memo.claimed:
         return None
     in_use = in_use_by_power(hardware.power, found_running_before=walk.memo.found_running)
-    if in_use and walk.node.name not in walk.run.take_over:
+    if in_use and not walk.memo.absence.borrowed and walk.node.name not in walk.run.take_over:
         walk.remember(found_running=True)
         return Held([in_use])
-    walk.remember(claimed=True)
+    walk.remember(claimed=True, absence=Absence())
     return None

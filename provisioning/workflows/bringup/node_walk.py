@@ -4,30 +4,34 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from provisioning.drivers.maas.machines import Machines
+from provisioning.model.hardware import Hardware
 from provisioning.model.maas import Installation, Machine
 from provisioning.model.node import Node
 from provisioning.model.profile import Boot, OsDisk
-from provisioning.model.status import NodeStatus
+from provisioning.model.status import NodeStatus, State
 from provisioning.rules.causes import finding
 from provisioning.rules.ownership import in_use_in_maas
 from provisioning.site.cloud_init import CloudInitTemplate
+from provisioning.workflows.bringup.trials import PackageTrials
 from provisioning.workflows.engine.outcomes import Failed, Halt, Held
 from provisioning.workflows.engine.slots import Slots
 from provisioning.workflows.engine.walk import Steps
-from provisioning.workflows.walks.bmc import BmcRun, BmcWalk
+from provisioning.workflows.upkeep.survey import Target
+from provisioning.workflows.upkeep.walk import UpkeepRun, UpkeepWalk
 from provisioning.workflows.walks.host import HostRun, HostWalk
 
 
 @dataclass(frozen=True)
-class BringUpRun(HostRun, BmcRun):
+class BringUpRun(HostRun, UpkeepRun):
     maas: Machines
     installation: Installation
     cloud_init: CloudInitTemplate
     install_slots: Slots
     take_over: frozenset[str]
+    trials: PackageTrials
 
 
-class NodeWalk(HostWalk, BmcWalk):
+class NodeWalk(HostWalk, UpkeepWalk):
     def __init__(self, run: BringUpRun, node: Node, steps: Steps, start: NodeStatus) -> None:
         super().__init__(run, node, steps, start)
         self.run, self.maas = run, run.maas
@@ -36,8 +40,25 @@ class NodeWalk(HostWalk, BmcWalk):
         self.os_disk: OsDisk = self.profile.os_disk
         self.record_settled = False
         """MAAS was found to hold no unfinished install. Not in the journal, so that each run looks once."""
+        self.just_read: Hardware | None = None
+        self.password_writes = 0
+        self.untried: list[str] = []
+        """The flashes that it needs, which no node may have had yet."""
+        if start.step == "prepare":
+            run.trials.enter(node.name, str(node.profile), self.upkeep.sent_flashes, 0)
+
+    @property
+    def target(self) -> Target:
+        profile = self.profile
+        return Target(profile.firmware, (), profile.bios, self.boot, self.memo.boot_port, profile)
+
+    def round_ended(self, *, host_is_on: bool) -> None:
+        """New firmware can lose a part, so the server is judged again."""
+        if host_is_on:
+            self.reach("inspected", None)
 
     def let_go(self) -> None:
+        self.run.trials.leave(self.node.name, self.upkeep.sent_flashes if self.status.state is State.FAILED else ())
         self.run.install_slots.give_back(self.node.name)
         super().let_go()
 

@@ -23,6 +23,7 @@ from provisioning.site.cloud_init import CloudInitTemplate
 from provisioning.site.folder import Site
 from provisioning.workflows.clients import maas_api, ssh_client
 from provisioning.workflows.playbook_runs import playbooks_of
+from provisioning.workflows.upkeep.walk import PackageFiles, fetch_packages
 
 _PREFLIGHT_TRIES = 3
 
@@ -52,6 +53,7 @@ class Equipment:
     cloud_init: CloudInitTemplate
     playbooks: Sequence[Playbook]
     cancel: threading.Event
+    packages: PackageFiles
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,10 @@ def _equip(site: Site, nodes: Sequence[Node]) -> Equipment:
         cloud_init.render(node)
     cancel = threading.Event()
     logins, api, ssh = site.bmc_logins(nodes), maas_api(site, cancel), ssh_client(site)
-    playbooks = playbooks_of(site, (*{login.password for login in logins.values()}, *api.secrets))
-    return Equipment(api, _read_maas(api), ssh, logins, cloud_init, playbooks, cancel)
+    playbooks = playbooks_of(site, (*{each for login in logins.values() for each in login.secrets}, *api.secrets))
+    installation = _read_maas(api)
+    packages = fetch_packages(site, (each for node in nodes for each in site.profiles[str(node.profile)].firmware))
+    return Equipment(api, installation, ssh, logins, cloud_init, playbooks, cancel, packages)
 
 
 def _require_profiles(site: Site, nodes: Sequence[Node]) -> None:

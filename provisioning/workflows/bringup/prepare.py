@@ -1,4 +1,4 @@
-"""The prepare step: take the server through POST once, judge it, and make its cabled port the boot port."""
+"""The prepare step: set up the BMC, take the server through POST, judge it, and bring it to its profile."""
 
 from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.model.findings import any_blocks
@@ -7,18 +7,26 @@ from provisioning.model.maas import UNUSED, Machine, Status
 from provisioning.rules.bmc_health import judge_health
 from provisioning.rules.boot_port import choose_boot_port
 from provisioning.rules.causes import finding
+from provisioning.rules.devices import with_port_modes_set
+from provisioning.rules.foreign_work import foreign_jobs
 from provisioning.workflows.audit import judge_hardware
-from provisioning.workflows.bringup.boot_settings import set_boot_port
+from provisioning.workflows.bringup.bmc_setup import set_up_bmc
 from provisioning.workflows.bringup.node_walk import NodeWalk
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
+from provisioning.workflows.upkeep.rounds import continue_round, start_round
+from provisioning.workflows.upkeep.survey import take_survey
 
-_POST_CLOCK = "waiting for POST"
+_DRIFT = ("bios.differs", "firmware.differs")
 
 
 def prepare(walk: NodeWalk) -> Outcome:
-    if outcome := _end_earlier_install(walk) or _inspect(walk):
+    if outcome := _end_earlier_install(walk) or set_up_bmc(walk) or continue_round(walk) or _inspect(walk):
         return outcome
-    return Done() if walk.reached("installed") else set_boot_port(walk) or Done()
+    if walk.reached("installed"):
+        return Done()
+    if not walk.reached("conforms") and (outcome := _await_trial(walk) or _bring_to_the_profile(walk)):
+        return outcome
+    return walk.turn_off() or Done()
 
 
 def _end_earlier_install(walk: NodeWalk) -> Outcome | None:
@@ -55,26 +63,29 @@ def _inspect(walk: NodeWalk) -> Outcome | None:
     stopped = _get_through_post(walk)
     if isinstance(stopped, Wait):
         return stopped
-    hardware = read_hardware(walk.session)
+    as_read = read_hardware(walk.session)
     if isinstance(stopped, Failed):
-        return Failed([*judge_health(hardware), *stopped.findings])
+        return Failed([*judge_health(as_read), *stopped.findings])
+    hardware = with_port_modes_set(as_read, walk.profile.port_modes)
     findings = judge_hardware(walk.node, hardware, walk.profile)
     if hardware.power is not Power.ON:
         findings.append(finding("power.stuck", "the server went off while it was being read"))
     port = choose_boot_port(walk.node, hardware, walk.boot).port
     if any_blocks(findings) or port is None:
         return Failed(findings)
-    walk.note(*findings)
+    walk.note(*(each for each in findings if each.cause not in _DRIFT or walk.reached("installed")))
     if not walk.reached("installed"):
         walk.remember(macs=list(hardware.ethernet_macs), boot_port=port.id, boot_mac=port.mac)
     walk.reach("inspected")
+    walk.just_read = as_read
     return None
 
 
 def _get_through_post(walk: NodeWalk) -> Outcome | None:
-    """A blank server is sent to its BIOS setup, since left alone it would reach PXE and enlist itself."""
     installed = walk.reached("installed")
     if not walk.reached("post"):
+        if others := foreign_jobs(walk.bmc.jobs(), ()):
+            return Failed(others)
         if walk.bmc.power() is Power.ON:
             progress = walk.bmc.post_progress()
             if progress is None or progress[0] is Post.FINISHED:
@@ -82,14 +93,27 @@ def _get_through_post(walk: NodeWalk) -> Outcome | None:
         if not installed and (outcome := walk.turn_off()):
             return outcome
         walk.reach("post")
-    if outcome := walk.turn_on(None if installed else "setup"):
-        return outcome
-    progress = walk.bmc.post_progress()
-    if progress is None:
-        # This BMC cannot tell, so POST is given a third of its deadline.
-        return None if walk.overdue(_POST_CLOCK, walk.deadlines.post / 3) else Wait(walk.polling.bmc, _POST_CLOCK)
-    state, said = progress
-    if state is Post.HALTED:
-        return Failed([finding("post.halted", f"the BMC says {said}")])
-    late = finding("post.halted", f"the BMC still says {said} after {walk.deadlines.post:g} s")
-    return None if state is Post.FINISHED else walk.wait(_POST_CLOCK, walk.polling.bmc, walk.deadlines.post, late)
+    return walk.turn_on(None if installed else walk.boots_to) or walk.await_post()
+
+
+def _bring_to_the_profile(walk: NodeWalk) -> Outcome | None:
+    survey, walk.just_read = take_survey(walk.bmc, walk.target, walk.just_read), None
+    name, profile, trials = walk.node.name, str(walk.node.profile), walk.run.trials
+    if survey.is_dell and survey.problems:
+        return Failed(survey.problems)
+    if survey.is_dell and survey.changes:
+        walk.untried = list(map(str, survey.flashes))
+        return trials.enter(name, profile, walk.untried, walk.polling.bmc) or start_round(walk, survey)
+    walk.note(*(each for each in survey.findings if not each.blocks))
+    walk.journal.rollouts.prove(profile, walk.upkeep.sent_flashes)
+    trials.leave(name)
+    walk.reach("conforms")
+    return None
+
+
+def _await_trial(walk: NodeWalk) -> Outcome | None:
+    """Asks nothing of the BMC meanwhile."""
+    outcome = walk.run.trials.enter(walk.node.name, str(walk.node.profile), walk.untried, walk.polling.bmc)
+    if outcome:
+        walk.session.close()
+    return outcome

@@ -12,6 +12,7 @@ from provisioning.workflows.bmc_access import bmc_access
 from provisioning.workflows.bringup import audit, commission, enlist, install, prepare
 from provisioning.workflows.bringup.node_walk import BringUpRun, NodeWalk
 from provisioning.workflows.bringup.plan import WORKED_ON, Course, Equipment, Plan, course_of
+from provisioning.workflows.bringup.trials import PackageTrials
 from provisioning.workflows.engine.scheduler import run_to_the_end
 from provisioning.workflows.engine.slots import Slots
 from provisioning.workflows.engine.walk import Steps
@@ -45,7 +46,7 @@ def _drive(plan: Plan, equipment: Equipment, journal: Journal, on_status: Callab
         site=site,
         journal=journal,
         cancel=equipment.cancel,
-        access=bmc_access(site, journal.certificates, equipment.cancel),
+        access=bmc_access(site, journal, equipment.cancel),
         logins=equipment.logins,
         on_status=on_status,
         maas=Machines(equipment.api),
@@ -55,6 +56,9 @@ def _drive(plan: Plan, equipment: Equipment, journal: Journal, on_status: Callab
         install_slots=Slots(limits.installs),
         playbook_runs=PlaybookRuns(site, journal, equipment.playbooks, equipment.cancel),
         take_over=plan.take_over,
+        packages=equipment.packages,
+        upload_slots=Slots(limits.uploads),
+        trials=PackageTrials(journal.rollouts),
     )
     leased = set(journal.lease(name for name, course in plan.courses.items() if course in WORKED_ON))
     walks = [walk for node in plan.nodes if node.name in leased and (walk := _set_out(run, node))]
@@ -79,6 +83,6 @@ def _set_out(run: BringUpRun, node: Node) -> NodeWalk | None:
         start = replace(start, step="verify", findings=not_verified_again(record.status.findings))
     elif course is Course.RETEST:
         with journal.transaction():
-            journal.set_memo(node.name, replace(record.memo, attempt={}))
+            journal.set_memo(node.name, replace(record.memo, attempt={}, upkeep=record.memo.upkeep.for_a_new_attempt()))
             journal.set_status(start)
     return NodeWalk(run, node, STEPS, start)

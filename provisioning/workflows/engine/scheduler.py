@@ -5,6 +5,7 @@ import itertools
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, TypeVar
@@ -21,8 +22,13 @@ class Turns(Protocol):
         """Called in place of further turns when the run is interrupted."""
 
 
-def run_to_the_end(walks: Sequence[Turns], workers: int, cancel: threading.Event) -> None:
-    """On Ctrl-C or an error, turns in progress are finished and each unfinished walk is abandoned."""
+def run_to_the_end(
+    walks: Sequence[Turns], workers: int, cancel: threading.Event, joining: deque[Turns] | None = None
+) -> None:
+    """On Ctrl-C or an error, turns in progress are finished and each unfinished walk is abandoned.
+
+    A turn may add further walks to `joining`.
+    """
     order = itertools.count()
     due = [(0.0, next(order), walk) for walk in walks]
     running: dict[Future[float | None], Turns] = {}
@@ -42,6 +48,9 @@ def run_to_the_end(walks: Sequence[Turns], workers: int, cancel: threading.Event
                     except queue.Empty:
                         continue
                     walk, delay = running.pop(future), future.result()
+                    while joining:
+                        unfinished.add(joining[0])
+                        heapq.heappush(due, (0.0, next(order), joining.popleft()))
                     if delay is None:
                         unfinished.remove(walk)
                     else:
@@ -51,7 +60,7 @@ def run_to_the_end(walks: Sequence[Turns], workers: int, cancel: threading.Event
                 raise
     finally:
         with ThreadPoolExecutor(workers) as pool:
-            for walk in unfinished:
+            for walk in {*unfinished, *(joining or ())}:
                 pool.submit(walk.abandon)
 
 

@@ -41,7 +41,7 @@ class Walk(ABC):
                 self._move(detail=reason)
                 return seconds
             case Done():
-                self._clocks.clear()
+                self.stop_all_clocks()
                 names = list(self._steps)
                 if following := names[names.index(self.status.step) + 1 :]:
                     self._move(step=following[0], detail="")
@@ -82,9 +82,15 @@ class Walk(ABC):
         self._clocks[clock] = time.monotonic()
         return True
 
+    def has_clock(self, clock: str) -> bool:
+        return clock in self._clocks
+
     def stop_clocks(self, *clocks: str) -> None:
         for clock in clocks:
             self._clocks.pop(clock, None)
+
+    def stop_all_clocks(self) -> None:
+        self._clocks.clear()
 
     def wait(self, reason: str, seconds: float, deadline: float, too_late: Finding) -> Wait | Failed:
         """Waits on the clock named by the reason."""

@@ -63,7 +63,7 @@ def adopt(site: Site, nodes: Sequence[Node], on_status: Callable[[NodeStatus], N
     steps = {"audit": lambda walk: _identify(walk, maas), "verify": verify}
     with Journal(site.state_folder) as journal:
         with closing(PlaybookRuns(site, journal, (), cancel)) as no_playbooks:
-            access = bmc_access(site, journal.certificates, cancel)
+            access = bmc_access(site, journal, cancel)
             run = _AdoptRun(site, journal, cancel, on_status, access, logins, ssh, no_playbooks)
             leased = journal.lease(node.name for node in nodes if _course(journal.record(node.name)) == ADOPT)
             walks = [_AdoptWalk(run, node, steps, NodeStatus(node.name)) for node in nodes if node.name in leased]

@@ -93,8 +93,9 @@ def require_known_tags(playbooks: Sequence[Playbook]) -> None:
 def _secrets_at_hand(site: Site) -> list[Secret]:
     """They are not needed here, but a site's task could quote one, and it must then be redacted."""
     secrets = [node.password for node in site.nodes if node.password]
-    with suppress(RackctlError):
-        secrets.append(site.settings.bmc.password.resolve(site.folder, "BMC password"))
+    for reference in filter(None, (site.settings.bmc.password, site.settings.bmc.factory_password)):
+        with suppress(RackctlError):
+            secrets.append(reference.resolve(site.folder, "BMC password"))
     with suppress(RackctlError):
         secrets += maas_api(site, threading.Event()).secrets
     return secrets

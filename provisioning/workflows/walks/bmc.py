@@ -10,18 +10,21 @@ from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.transport import Access
 from provisioning.model.findings import Finding
-from provisioning.model.hardware import Power
+from provisioning.model.hardware import Post, Power
 from provisioning.model.node import Node
 from provisioning.model.secret import Login
 from provisioning.model.status import NodeStatus
 from provisioning.rules.causes import finding
+from provisioning.rules.foreign_work import open_jobs
 from provisioning.rules.ownership import Deployment
-from provisioning.workflows.engine.outcomes import Outcome, Wait
+from provisioning.workflows.engine.outcomes import Failed, Outcome, Wait
 from provisioning.workflows.engine.walk import Steps
 from provisioning.workflows.walks.leased import LeasedWalk, Run
 
 _RESETS = ("On", "ForceOff", "GracefulShutdown")
 _POLLS_BEFORE_ASKING_AGAIN = 3
+_GOING_OFF = "waiting for the power to go off"
+_POST = "waiting for POST"
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,17 @@ class BmcWalk(LeasedWalk):
     def record_sighting(self, tag: str | None, power: Power | None) -> Finding | None:
         """Keeps what must never be forgotten about a first look, whatever stops the node next."""
         with self.journal.transaction():
+            if duplicate := self.record_tag(tag):
+                return duplicate
+            found_running = self.memo.found_running or (not self.memo.seen and power is not Power.OFF)
+            self.remember(seen=True, found_running=found_running)
+        return None
+
+    def record_tag(self, tag: str | None) -> Finding | None:
+        with self.journal.transaction():
             if tag and (twins := self._others_with_tag(tag)):
                 return finding("identity.duplicate", f"the service tag {tag} was first seen at {min(twins)}")
-            found_running = self.memo.found_running or (not self.memo.seen and power is not Power.OFF)
-            self.remember(service_tag=tag, seen=True, found_running=found_running)
+            self.remember(service_tag=tag)
         return None
 
     def _others_with_tag(self, tag: str) -> list[str]:
@@ -80,13 +90,12 @@ class BmcWalk(LeasedWalk):
 
     def turn_off(self, how: str = "ForceOff") -> Outcome | None:
         """None once the host reads as off."""
-        reason = "waiting for the power to go off"
+        reason = _GOING_OFF
         if (state := self.bmc.power()) is not Power.OFF:
-            if writing := [job for job in self.bmc.jobs() if job.writing]:
-                late = finding("bmc.job_running", f"{writing[0].id} ({writing[0].name}) is {writing[0].state}")
-                return self.wait("waiting for a job of the BMC", self.polling.bmc, self.deadlines.bios_job, late)
+            if outcome := self.await_no_writing():
+                return outcome
             if state is Power.ON and self._time_to_ask(how):
-                self.check_before_write()
+                self._check_before_reset(how)
                 self.announce(f"power {how}")
                 self.bmc.reset(how)
                 state = self.bmc.power()
@@ -95,6 +104,50 @@ class BmcWalk(LeasedWalk):
             return None
         return self.wait(reason, self.polling.power, self.deadlines.power, self._stuck(how, state))
 
+    def shut_down(self) -> Outcome | None:
+        """As Dell does, it forces off a system that has not shut down by the deadline."""
+        if not self.has_clock("forcing"):
+            outcome = self.turn_off("GracefulShutdown")
+            if not (isinstance(outcome, Failed) and outcome.findings[0].cause == "power.stuck"):
+                return outcome
+            self.stop_clocks(_GOING_OFF)
+            self.due("forcing", 0)
+        return self.turn_off()
+
+    def _check_before_reset(self, how: str) -> None:
+        try:
+            self.check_before_write()
+        except Exception:
+            # Nothing was asked, so there is nothing to wait for.
+            self.stop_clocks(how)
+            raise
+
+    def await_no_writing(self) -> Outcome | None:
+        """None if power may be cut. In POST a staged job can start at any moment, and so can the next after one."""
+        jobs, progress = open_jobs(self.bmc.jobs()), self.bmc.post_progress()
+        post, reason = progress and progress[0], "waiting for a job of the BMC"
+        busy = [str(job) for job in jobs if job.writing or (job.scheduled and post is Post.RUNNING)]
+        if busy or post is Post.APPLYING:
+            late = finding("bmc.job_running", *(busy or ["the Lifecycle Controller is running a job"]))
+            return self.wait(reason, self.polling.bmc, self.deadlines.bios_job, late)
+        self.stop_clocks(reason)
+        return None
+
+    def await_post(self) -> Outcome | None:
+        """None once the host is through POST."""
+        if (progress := self.bmc.post_progress()) is None:
+            # This BMC cannot tell, so POST is given a third of its deadline.
+            return None if self.overdue(_POST, self.deadlines.post / 3) else Wait(self.polling.bmc, _POST)
+        state, said = progress
+        if state is Post.HALTED:
+            return Failed([finding("post.halted", f"the BMC says {said}")])
+        deadline = self.deadlines.flash if state is Post.APPLYING else self.deadlines.post
+        late = finding("post.halted", f"the BMC still says {said} after {deadline:g} s")
+        if state is Post.APPLYING:
+            self.stop_clocks(_POST)
+            return self.wait("waiting for the jobs of this boot", self.polling.bmc, deadline, late)
+        return None if state is Post.FINISHED else self.wait(_POST, self.polling.bmc, deadline, late)
+
     def turn_on(self, boot_from: str | None) -> Outcome | None:
         """None once the host reads as on. A BMC can accept On and do nothing, so it may be asked again."""
         reason = "waiting for the power to come on"
@@ -102,7 +155,7 @@ class BmcWalk(LeasedWalk):
             if wait := self.await_power_budget():
                 return wait
             if self._time_to_ask("On"):
-                self.check_before_write()
+                self._check_before_reset("On")
                 self.announce(f"power On, booting from {boot_from or 'the boot order'}")
                 if boot_from:
                     self.bmc.boot_once_from(boot_from)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from provisioning.journal.journal import Journal
+from provisioning.journal.memo import Absence
 from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
@@ -67,17 +68,35 @@ class LeasedWalk(Walk):
     def _after_error(self, error: Exception) -> Outcome:
         found = failures.as_finding(error)
         self.journal.log(self.node.name, "error", f"{found.cause}: {found.evidence[0]}")
-        self.refusals += isinstance(error, failures.REFUSALS)
-        if isinstance(error, failures.REFUSALS) and self.refusals < _REFUSALS_TO_GIVE_UP:
+        if self.is_outage(error):
+            is_over = self.overdue("outage", self.outage_deadline)
+            return Failed([found]) if is_over else Wait(self.polling.bmc, f"waiting out {found.cause}")
+        if isinstance(error, failures.REFUSALS) and not self.is_last_refusal:
+            self.refusals += 1
             return Wait(self.polling.power, f"looking again after {found.cause}")
-        if isinstance(error, failures.OUTAGES) and not self.overdue("outage", self.deadlines.outage):
-            return Wait(self.polling.bmc, f"waiting out {found.cause}")
         return Failed([found])
+
+    def is_outage(self, error: Exception) -> bool:
+        return isinstance(error, failures.OUTAGES)
+
+    @property
+    def outage_deadline(self) -> float:
+        return self.deadlines.outage
+
+    @property
+    def is_last_refusal(self) -> bool:
+        return self.refusals + 1 >= _REFUSALS_TO_GIVE_UP
 
     def remember(self, **changes: Any) -> None:
         if (memo := replace(self.memo, **changes)) != self.memo:
             self.journal.set_memo(self.node.name, memo)
             self.memo = memo
+
+    def record_absence(self, **changes: Any) -> None:
+        self.remember(absence=replace(self.memo.absence, **changes))
+
+    def end_absence(self) -> None:
+        self.remember(absence=Absence(), upkeep=self.memo.upkeep.for_a_new_attempt())
 
     def check_before_write(self) -> None:
         """Raises Halt if the machine must be left alone."""

@@ -1,0 +1,7 @@
+---
+# It talks to the BMCs from the controller. The role makes its own waves, so it needs no `serial`.
+- name: Bring the firmware to the profile
+  hosts: nodes
+  gather_facts: false
+  roles:
+    - {role: firmware, tags: [firmware]}

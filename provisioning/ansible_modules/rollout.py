@@ -1,0 +1,73 @@
+"""What the modules of the bios and firmware roles do: plan a rollout, run it, and answer for each node."""
+
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding
+from provisioning.model.rollout import Kind, Plan, Stage
+from provisioning.site.folder import load_site
+from provisioning.workflows.rollout import apply as workflow
+from provisioning.workflows.rollout.planning import make_plan
+from provisioning.workflows.rollout.readings import take_readings
+from provisioning.workflows.status import named
+
+ARGUMENTS = {
+    "site": {"type": "path", "required": True},
+    "nodes": {"type": "list", "elements": "str", "required": True},
+    "pace": {"type": "dict", "default": {}},
+    "go_on": {"type": "bool", "default": False},
+    "in_service": {"type": "bool", "default": False},
+}
+
+
+def run(module: Any, kind: Kind) -> None:
+    # So that a run which Ansible ends still logs out of every BMC.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        module.exit_json(**_roll_out(kind, module.params, check=module.check_mode))
+    except RackctlError as error:
+        module.fail_json(msg=str(error))
+
+
+def _roll_out(kind: Kind, given: Mapping[str, Any], *, check: bool) -> dict[str, Any]:
+    site = load_site(Path(given["site"]))
+    nodes, pace = named(site, given["nodes"]), site.settings.rollout.with_settings(given["pace"])
+    findings: dict[str, Sequence[Finding]] = {}
+    if (plan := workflow.plan_to_go_on_with(site, kind, nodes)) is None:
+        readings = take_readings(site, nodes, kind, lambda: None, allow_downgrade=bool(given.get("allow_downgrade")))
+        planned = make_plan(site, kind, readings, pace)
+        plan, findings = planned.plan, dict(planned.left_out)
+    changed, warnings = set(plan.group_by_node), []
+    if changed and not check:
+        order = workflow.Order(plan, pace, given["go_on"], given["in_service"])
+        standing = workflow.apply(site, order, workflow.check_order(site, order), lambda _status: None)
+        findings |= {each.name: each.findings for each in standing.members}
+        changed = {each.name for each in standing.members if each.stage in (Stage.DONE, Stage.FAILED)}
+        warnings = list(map(_in_words, standing.findings))
+    answers = {
+        node.name: {
+            "changed": node.name in changed,
+            "problems": [_in_words(each) for each in findings.get(node.name, ()) if each.blocks],
+        }
+        for node in nodes
+    }
+    return {"changed": bool(changed), "nodes": answers, "diff": _diff(plan), "fleet": warnings}
+
+
+def _in_words(found: Finding) -> str:
+    return f"{found.cause}: {'; '.join(found.evidence)}. {found.advice}"
+
+
+def _diff(plan: Plan) -> list[dict[str, str]]:
+    return [
+        {
+            "before_header": group.nodes,
+            "after_header": group.nodes,
+            "before": "".join(f"{each.component}: {each.was}\n" for each in group.changes),
+            "after": "".join(f"{each.component}: {each.to}\n" for each in group.changes),
+        }
+        for group in plan.groups
+    ]

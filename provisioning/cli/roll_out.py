@@ -1,0 +1,217 @@
+"""Commands that bring BIOS values and firmware to the profile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked, with_options
+from provisioning.model.errors import RackctlError
+from provisioning.model.names import fold
+
+if TYPE_CHECKING:
+    from provisioning.model.findings import Finding
+    from provisioning.model.rollout import Kind, Plan
+    from provisioning.site.folder import Site
+    from provisioning.workflows.rollout.readings import Reading
+
+
+def _share(_context: click.Context, _parameter: click.Parameter, given: str | None) -> str | None:
+    from provisioning.model.rollout import checked_share
+
+    try:
+        return None if given is None else checked_share(given)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
+def _seconds(_context: click.Context, _parameter: click.Parameter, given: float | None) -> float | None:
+    if given is not None and math.isnan(given):
+        raise click.BadParameter("nan is not a number of seconds.")
+    return given
+
+
+_PACE = with_options(
+    click.option("--max-unavailable", callback=_share, metavar="N|N%", help="Nodes out of service at once, all told."),
+    click.option("--max-per-rack", type=click.IntRange(1), metavar="N", help="Nodes taken from one rack at once."),
+    click.option("--max-failures", callback=_share, metavar="N|N%", help="One more failure than this halts."),
+    click.option("--canary", "canaries", type=click.IntRange(1), metavar="N", help="Canaries for each hardware type."),
+    click.option(
+        "--soak", type=click.FloatRange(0, 604800), callback=_seconds, metavar="SECONDS", help="A canary's trial."
+    ),
+)
+_CONSENT = with_options(
+    click.option("--go-on", is_flag=True, help="Go on after a halt."),
+    click.option("--in-service", is_flag=True, help="Also reboot nodes that no scheduler has, which you have drained."),
+)
+
+
+def _read(call: Invocation, site: Site, kind: Kind, *, allow_downgrade: bool = False) -> list[Reading]:
+    from provisioning.report.progress import counter
+    from provisioning.workflows.rollout.readings import take_readings
+
+    chosen = call.chosen(site)
+    with counter("Reading BMCs", len(chosen)) as on_read:
+        return take_readings(site, chosen, kind, on_read, allow_downgrade=allow_downgrade)
+
+
+def _apply(
+    call: Invocation, site: Site, plan: Plan, left_out: Mapping[str, Sequence[Finding]], flags: dict[str, Any]
+) -> int:
+    from provisioning.report import rollouts
+    from provisioning.report.progress import node_progress
+    from provisioning.report.terminal import finding_lines
+    from provisioning.workflows.rollout import apply as workflow
+
+    order = workflow.Order(plan, plan.pace.with_flags(**flags), flags["go_on"], flags["in_service"])
+    lines, document = rollouts.plan_lines(plan, order.pace), rollouts.plan_document(plan, left_out)
+    if call.plan_only or not plan.groups:
+        call.show(document, [*lines, *finding_lines(left_out)])
+        return exit_status(left_out.values())
+    packages = workflow.check_order(site, order)
+    call.goes_ahead(lines, document)
+    with node_progress() as on_status:
+        standing = workflow.apply(site, order, packages, on_status)
+    call.show(rollouts.standing_document(standing, left_out), rollouts.standing_lines(standing, left_out))
+    return exit_status([*left_out.values(), *(each.findings for each in standing.members)])
+
+
+@click.group()
+def bios() -> None:
+    """Compare BIOS values with the profile, and set them."""
+
+
+@bios.command()
+@invoked(chooses=True)
+def diff(call: Invocation) -> int:
+    """Show where BIOS values differ from the profile. Only reads."""
+    from provisioning.report import rollouts
+
+    readings = _read(call, call.site(), "bios")
+    call.show(rollouts.drift_document(readings), rollouts.drift_lines(readings))
+    return exit_status(each.findings for each in readings)
+
+
+@bios.command("apply")
+@_PACE
+@_CONSENT
+@invoked(chooses=True, asks=True)
+def apply_bios(call: Invocation, **flags: Any) -> int:
+    """Set the profile's BIOS values, in waves. Running it again goes on."""
+    from provisioning.workflows.rollout.apply import plan_to_go_on_with
+    from provisioning.workflows.rollout.planning import make_plan
+
+    site = call.site()
+    if plan := plan_to_go_on_with(site, "bios", call.chosen(site)):
+        return _apply(call, site, plan, {}, flags)
+    planned = make_plan(site, "bios", _read(call, site, "bios"), site.settings.rollout.with_flags(**flags))
+    return _apply(call, site, planned.plan, planned.left_out, flags)
+
+
+@click.group()
+def firmware() -> None:
+    """Plan firmware updates, and roll them out in waves."""
+
+
+@firmware.command()
+@click.option("--catalog", required=True, metavar="FILE|URL", help="Dell's Catalog.xml.gz.")
+@click.option("--mirror", metavar="FOLDER|URL", help="Where the packages are. Default: where the catalogue says.")
+@invoked(chooses=True)
+def baseline(call: Invocation, catalog: str, mirror: str | None) -> int:
+    """Print the newest firmware for one node's hardware, to put in its profile."""
+    from provisioning.report import rollouts
+    from provisioning.workflows.rollout.baseline import propose_baseline
+
+    site = call.site()
+    if len(chosen := call.chosen(site)) != 1:
+        raise RackctlError("Name one node, whose hardware stands for its profile.")
+    proposed = propose_baseline(site, chosen[0], catalog, mirror)
+    call.show(rollouts.baseline_document(*proposed), rollouts.baseline_lines(*proposed))
+    return ALL_WELL
+
+
+@firmware.command()
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Default: firmware-plan.yml in the site.")
+@click.option("--allow-downgrade", is_flag=True, help="Also replace versions that are not known to be older.")
+@_PACE
+@invoked(chooses=True)
+def plan(call: Invocation, out: Path | None, allow_downgrade: bool, **flags: Any) -> int:
+    """Write a plan to review. Changes no node."""
+    from provisioning.report import rollouts
+    from provisioning.report.terminal import finding_lines
+    from provisioning.site.plan_file import DEFAULT_NAME, write_plan
+    from provisioning.workflows.rollout.planning import make_plan
+
+    site = call.site()
+    readings = _read(call, site, "firmware", allow_downgrade=allow_downgrade)
+    planned = make_plan(site, "firmware", readings, site.settings.rollout.with_flags(**flags))
+    write_plan(path := out or site.folder / DEFAULT_NAME, planned.plan)
+    lines = [*rollouts.plan_lines(planned.plan, planned.plan.pace), *finding_lines(planned.left_out)]
+    call.show(
+        rollouts.plan_document(planned.plan, planned.left_out) | {"file": str(path)}, [*lines, "", f"Wrote {path}."]
+    )
+    return exit_status(planned.left_out.values())
+
+
+@firmware.command("apply")
+@click.argument("plan_file", metavar="[PLAN]", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--resume", is_flag=True, help="Go on with the journal's rollout, whatever the file says now.")
+@_PACE
+@_CONSENT
+@invoked(asks=True)
+def apply_firmware(call: Invocation, plan_file: Path | None, resume: bool, **flags: Any) -> int:
+    """Run a plan. Running it again reattaches to the jobs, and goes on."""
+    from provisioning.site.plan_file import DEFAULT_NAME, read_plan
+    from provisioning.workflows.rollout.apply import present_rollout
+
+    site = call.site()
+    if not resume:
+        return _apply(call, site, read_plan(plan_file or site.folder / DEFAULT_NAME), {}, flags)
+    if plan_file or (present := present_rollout(site)) is None:
+        raise RackctlError("--resume takes no PLAN, and needs a rollout that has begun. See `rackctl firmware status`.")
+    return _apply(call, site, present.plan, {}, flags)
+
+
+@firmware.command()
+@invoked(chooses=True)
+def status(call: Invocation) -> int:
+    """Show what each node of the rollout waits for. Contacts nothing."""
+    from dataclasses import replace
+
+    from provisioning.report import rollouts
+    from provisioning.workflows.rollout.standing import read_standing
+
+    site = call.site()
+    standing, chosen = read_standing(site), {node.name for node in call.chosen(site)}
+    standing = replace(standing, members=[each for each in standing.members if each.name in chosen])
+    call.show(rollouts.standing_document(standing, {}), rollouts.standing_lines(standing, {}))
+    return exit_status(each.findings for each in standing.members)
+
+
+@firmware.command()
+@invoked(chooses=True, asks=True)
+def skip(call: Invocation) -> int:
+    """Take nodes out of the rollout: withdraw its staged jobs, and undo its drain."""
+    from provisioning.report import documents
+    from provisioning.report.progress import node_progress
+    from provisioning.report.terminal import finding_lines
+    from provisioning.workflows.rollout import skip as workflow
+
+    site = call.site()
+    chosen = call.chosen(site, must_be_named=True)
+    names = [node.name for node in chosen]
+    if not call.goes_ahead(
+        [f"Back into service as they are, healthy or not: {fold(names)}"], {"plan": dict.fromkeys(names, "skip")}
+    ):
+        return ALL_WELL
+    with node_progress() as on_status:
+        found = workflow.skip(site, chosen, on_status)
+    skipped = fold(each.name for each in found if not each.findings) or "no node"
+    call.show(
+        documents.statuses(found), [f"Skipped: {skipped}", *finding_lines({each.name: each.findings for each in found})]
+    )
+    return exit_status(each.findings for each in found)

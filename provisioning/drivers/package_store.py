@@ -1,0 +1,68 @@
+"""Finds firmware packages on disk, downloads those at a URL once, and checks them."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import requests
+
+from provisioning.model.baseline import WEB_SCHEMES, FirmwareVersion
+from provisioning.model.errors import RackctlError
+
+_SILENT_SECONDS = 60
+
+
+def checked_file(wanted: FirmwareVersion, site_folder: Path, downloads: Path) -> Path | None:
+    """None for a package that only a BMC can fetch."""
+    if wanted.scheme is None:
+        return _require_checksum(site_folder / Path(str(wanted.package)).expanduser(), wanted)
+    if wanted.scheme not in WEB_SCHEMES:
+        return None
+    kept = downloads / str(wanted.checksum).replace(":", "-")
+    if not (kept.exists() and _checksum(kept, wanted) == wanted.checksum):
+        downloads.mkdir(exist_ok=True)
+        with downloaded(str(wanted.package), downloads) as arrived:
+            _require_checksum(arrived, wanted).replace(kept)
+    return kept
+
+
+@contextmanager
+def downloaded(url: str, folder: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        with (path := Path(scratch, "download")).open("wb") as file:
+            _download(url, file)
+        yield path
+
+
+def _download(url: str, file: IO[bytes]) -> None:
+    try:
+        with requests.get(url, stream=True, timeout=_SILENT_SECONDS) as answer:
+            answer.raise_for_status()
+            file.writelines(answer.iter_content(2**20))
+    except requests.RequestException as error:
+        said = f"HTTP {error.response.status_code}" if error.response is not None else type(error).__name__
+        raise RackctlError(
+            f"Cannot download {url}: {said}. Check the address, or fetch it and name the file."
+        ) from None
+
+
+def _checksum(path: Path, wanted: FirmwareVersion) -> str:
+    algorithm = str(wanted.checksum).partition(":")[0]
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    except OSError as error:
+        raise RackctlError(f"Cannot read {path}, the package of {wanted}: {error.strerror}. Mend its path.") from None
+    return f"{algorithm}:{digest.hexdigest()}"
+
+
+def _require_checksum(path: Path, wanted: FirmwareVersion) -> Path:
+    if (found := _checksum(path, wanted)) != wanted.checksum:
+        raise RackctlError(
+            f"{wanted.package} has the checksum {found}, and that of {wanted} is {wanted.checksum}. "
+            "Fetch the package again, or mend the profile."
+        )
+    return path

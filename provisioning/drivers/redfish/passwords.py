@@ -1,0 +1,48 @@
+"""Which of a BMC's two possible passwords to send, so that none is refused twice and no third failure follows."""
+
+from provisioning.drivers.redfish import errors
+from provisioning.model.protocols import PasswordMemory
+from provisioning.model.secret import Login, Secret
+
+
+class Passwords:
+    def __init__(self, login: Login, endpoint: str, memory: PasswordMemory | None) -> None:
+        self._login, self._endpoint, self._memory = login, endpoint, memory
+        self._untried = [login.password]
+        if login.factory_password:
+            was_replaced = memory is not None and memory.was_replaced(endpoint)
+            self._untried.insert(int(was_replaced), login.factory_password)
+
+    @property
+    def uses_the_factory_one(self) -> bool:
+        return self._untried[:1] == [self._login.factory_password]
+
+    def next(self) -> Secret:
+        if self._memory and (seconds := self._memory.seconds_until_safe(self._endpoint)):
+            raise errors.Busy(f"two logins were just refused, and for {seconds:.0f} s a third could block this host")
+        return self._untried[0]
+
+    def refused(self, answer: str) -> None:
+        """Raises LoginRefused if no password is left."""
+        was_factory = self.uses_the_factory_one
+        del self._untried[:1]
+        if self._memory:
+            self._memory.count_refusal(self._endpoint)
+            self._remember(replaced=was_factory)
+        if not self._untried:
+            both = ", with the site's password and the factory's" if self._login.factory_password else ""
+            raise errors.LoginRefused(f"the login of '{self._login.user}' was refused{both}: {answer}")
+
+    def accepted(self) -> None:
+        self._remember(replaced=not self.uses_the_factory_one)
+
+    def expect(self, *, replaced: bool) -> None:
+        """Goes on disk before the change, so that whatever happens to it, one of two known passwords works."""
+        assert self._login.factory_password
+        self._untried = [self._login.password]
+        self._untried.insert(int(replaced), self._login.factory_password)
+        self._remember(replaced=replaced)
+
+    def _remember(self, *, replaced: bool) -> None:
+        if self._memory and self._login.factory_password:
+            self._memory.set_replaced(self._endpoint, replaced)

@@ -1,0 +1,1 @@
+"""Drains nodes, asks whether they run jobs, and resumes them."""

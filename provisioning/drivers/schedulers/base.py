@@ -1,0 +1,64 @@
+"""What every scheduler offers, and how its commands are run."""
+
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+class SchedulerError(Exception):
+    """It could not be asked or told, so its nodes count as busy."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    takes_jobs: bool | None
+    """None where the scheduler cannot tell."""
+    busy_with: str | None = None
+    others_reason: str | None = None
+    """Why somebody else has taken it out of service, where the scheduler can tell."""
+
+
+class Scheduler(Protocol):
+    def standing(self, name: str, *, fresh: bool) -> Standing | None:
+        """None for a node that it does not have."""
+
+    def down(self, *, fresh: bool) -> set[str]: ...
+
+    def drain(self, name: str, reason: str) -> None: ...
+
+    def resume(self, name: str) -> None: ...
+
+
+def output_of(
+    command: Sequence[str], folder: Path, timeout: float, environment: Mapping[str, str] | None = None
+) -> str:
+    try:
+        # In a session of its own, so that Ctrl-C does not cut it off halfway.
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            start_new_session=True,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise SchedulerError(f"`{_shown(command)}` took over {timeout:g} s") from None
+    except OSError as error:
+        raise SchedulerError(f"`{_shown(command)}` cannot be run: {error.strerror}") from None
+    if done.returncode:
+        raise SchedulerError(f"`{_shown(command)}` exited with {done.returncode}: {done.stderr.strip()[-300:]}")
+    return done.stdout
+
+
+def _shown(command: Sequence[str]) -> str:
+    """Without its options, which can hold a token."""
+    words = [word for word, before in zip(command, ["", *command], strict=False) if "-" not in (word[:1], before[:1])]
+    return shlex.join(word for word in words[:4] if "=" not in word)

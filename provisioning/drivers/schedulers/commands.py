@@ -1,0 +1,39 @@
+"""Any other scheduler, through the site's own commands."""
+
+import shlex
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from provisioning.drivers.schedulers.base import Standing, output_of
+
+_DOWN = "down"
+
+
+class SiteCommands:
+    def __init__(self, commands: Mapping[str, str], folder: Path, timeout: float, keeps_for: float) -> None:
+        self._commands, self._folder, self._timeout, self._keeps_for = commands, folder, timeout, keeps_for
+        self._answers: dict[tuple[str, str], tuple[float, str]] = {}
+
+    def _run(self, what: str, name: str = "") -> str:
+        command = [word.replace("{node}", name) for word in shlex.split(self._commands[what])]
+        return output_of(command, self._folder, self._timeout)
+
+    def _ask(self, what: str, name: str = "", *, fresh: bool) -> str:
+        asked_at, answer = self._answers.get((what, name), (float("-inf"), ""))
+        if fresh or time.monotonic() - asked_at > self._keeps_for:
+            asked_at, answer = self._answers[what, name] = time.monotonic(), self._run(what, name)
+        return answer
+
+    def standing(self, name: str, *, fresh: bool) -> Standing:
+        takes_jobs = name not in self.down(fresh=fresh) if _DOWN in self._commands else None
+        return Standing(takes_jobs, " ".join(self._ask("busy", name, fresh=fresh).split())[:200] or None)
+
+    def down(self, *, fresh: bool) -> set[str]:
+        return set(self._ask(_DOWN, fresh=fresh).split()) if _DOWN in self._commands else set()
+
+    def drain(self, name: str, reason: str) -> None:
+        self._run("drain", name)
+
+    def resume(self, name: str) -> None:
+        self._run("resume", name)

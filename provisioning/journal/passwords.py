@@ -1,0 +1,35 @@
+"""Which BMCs have the site's password, and when each last refused one. It holds no password."""
+
+import time
+
+from provisioning.journal.database import Database
+
+_SAFE_REFUSALS = 2
+
+
+class PasswordLog:
+    def __init__(self, database: Database, window: float) -> None:
+        """An iDRAC blocks a host that fails three times within the window."""
+        self._database, self._window = database, window
+
+    def was_replaced(self, endpoint: str) -> bool:
+        return bool(self._database.run("SELECT 1 FROM replaced_passwords WHERE endpoint = ?", endpoint))
+
+    def set_replaced(self, endpoint: str, replaced: bool) -> None:
+        if replaced and not self.was_replaced(endpoint):
+            self._database.run("INSERT OR IGNORE INTO replaced_passwords VALUES (?)", endpoint)
+        elif not replaced:
+            self._database.run("DELETE FROM replaced_passwords WHERE endpoint = ?", endpoint)
+
+    def count_refusal(self, endpoint: str) -> None:
+        with self._database.transaction():
+            self._database.run("DELETE FROM refused_logins WHERE at < ?", time.time() - self._window)
+            self._database.run("INSERT INTO refused_logins VALUES (?, ?)", endpoint, time.time())
+
+    def seconds_until_safe(self, endpoint: str) -> float:
+        now = time.time()
+        recent = self._database.run(
+            "SELECT at FROM refused_logins WHERE endpoint = ? AND at BETWEEN ? AND ? ORDER BY at DESC",
+            *(endpoint, now - self._window, now),
+        )
+        return float(recent[_SAFE_REFUSALS - 1]["at"] + self._window - now) if len(recent) >= _SAFE_REFUSALS else 0

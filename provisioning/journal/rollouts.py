@@ -1,0 +1,70 @@
+"""The site's present rollout, and which packages have been seen to work."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterable
+
+from provisioning.journal.database import Database
+from provisioning.model.findings import Finding
+from provisioning.model.rollout import Member, Plan, Rollout, Stage
+
+
+class Rollouts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def present(self) -> Rollout | None:
+        rows = self._database.run("SELECT * FROM rollout")
+        if not rows:
+            return None
+        plan = Plan.model_validate_json(rows[0]["plan"])
+        return Rollout(plan, self.members(), rows[0]["halted"], rows[0]["failures_accepted"])
+
+    def begin(self, plan: Plan) -> None:
+        with self._database.transaction():
+            self._database.run("DELETE FROM rollout")
+            self._database.run("DELETE FROM rollout_nodes")
+            self._database.run(
+                "INSERT INTO rollout (plan) VALUES (?)", plan.model_dump_json(by_alias=True, exclude_none=True)
+            )
+            for name in plan.group_by_node:
+                self.set_member(Member(name))
+
+    def members(self) -> tuple[Member, ...]:
+        return tuple(map(_member, self._database.run("SELECT * FROM rollout_nodes ORDER BY name")))
+
+    def member(self, name: str) -> Member | None:
+        return next(map(_member, self._database.run("SELECT * FROM rollout_nodes WHERE name = ?", name)), None)
+
+    def set_member(self, member: Member) -> None:
+        with self._database.transaction():
+            before = self.member(member.name)
+            since = before.since if before and before.stage is member.stage else time.time()
+            findings = json.dumps([each.to_json() for each in member.findings])
+            self._database.run(
+                "INSERT OR REPLACE INTO rollout_nodes VALUES (?, ?, ?, ?, ?, ?, ?)",
+                *(member.name, member.stage, member.wave, member.step, member.detail, findings, since),
+            )
+
+    def halted(self) -> str | None:
+        return next((row["halted"] for row in self._database.run("SELECT halted FROM rollout")), None)
+
+    def halt(self, reason: str) -> None:
+        self._database.run("UPDATE rollout SET halted = ? WHERE halted IS NULL", reason)
+
+    def go_on(self) -> None:
+        failures = "SELECT count(*) FROM rollout_nodes WHERE stage = ?"
+        self._database.run(f"UPDATE rollout SET halted = NULL, failures_accepted = ({failures})", Stage.FAILED)
+
+    def proven(self, profile: str) -> set[str]:
+        return {row["flash"] for row in self._database.run("SELECT flash FROM proven WHERE profile = ?", profile)}
+
+    def prove(self, profile: str, flashes: Iterable[str]) -> None:
+        for flash in flashes:
+            self._database.run("INSERT OR IGNORE INTO proven VALUES (?, ?)", profile, flash)
+
+
+def _member(row: sqlite3.Row) -> Member:
+    findings = tuple(map(Finding.from_json, json.loads(row["findings"])))
+    return Member(row["name"], Stage(row["stage"]), row["wave"], row["step"], row["detail"], findings, row["since"])

@@ -1,0 +1,76 @@
+"""The lab iDRAC's own settings: its account, its clock and NTP."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from provisioning.lab.redfish.layout import (
+    LIFECYCLE,
+    MANAGER,
+    REMOTE_STATUS,
+    Generation,
+    Resources,
+    collection,
+    link,
+    resource,
+)
+from provisioning.lab.redfish.service import ROOT, SUCCESS, error
+from provisioning.lab.web import Response, json_response
+
+ATTRIBUTES = f"{MANAGER}/Oem/Dell/DellAttributes/iDRAC.Embedded.1"
+ACCOUNTS = f"{ROOT}/AccountService/Accounts"
+_TIME_SERVICE = f"{MANAGER}/Oem/Dell/DellTimeService"
+SET_TIME = f"{_TIME_SERVICE}/Actions/DellTimeService.ManageTime"
+
+
+def _factory_attributes() -> dict[str, Any]:
+    servers = {f"NTPConfigGroup.1.NTP{place}": "" for place in (1, 2, 3)}
+    return {"Time.1.Timezone": "CST6CDT", "NTPConfigGroup.1.NTPEnable": "Disabled", **servers}
+
+
+@dataclass
+class OwnSettings:
+    attributes: dict[str, Any] = field(default_factory=_factory_attributes)
+    seconds_ahead: float = 0
+
+    def change(self, values: dict[str, Any]) -> Response:
+        if unknown := set(values) - set(self.attributes):
+            return error(400, "SYS423", f"The attribute {min(unknown)} is not known.")
+        self.attributes |= values
+        return json_response(SUCCESS)
+
+    def set_time(self, body: dict[str, Any]) -> Response:
+        if self.attributes["NTPConfigGroup.1.NTPEnable"] == "Enabled":
+            return error(400, "SWC0297", "The time cannot be set while NTP is enabled.")
+        self.seconds_ahead = datetime.fromisoformat(body["TimeData"]).timestamp() - time.time()
+        return json_response(SUCCESS)
+
+    def resources(self, generation: Generation, version: str) -> Resources:
+        extensions: dict[str, object] = {"DellLCService": link(LIFECYCLE)}
+        if generation.neighbours:
+            extensions |= {
+                "Jobs": link(generation.jobs),
+                "DellSwitchConnectionCollection": link(generation.neighbours),
+                "DellAttributes": [link(ATTRIBUTES.replace("iDRAC.Embedded.1", "System.Embedded.1")), link(ATTRIBUTES)],
+                "DellTimeService": link(_TIME_SERVICE),
+            }
+        zone = timezone(timedelta(hours=0 if self.attributes["Time.1.Timezone"] == "UTC" else -6))
+        manager = resource(
+            MANAGER,
+            ManagerType="BMC",
+            Model=generation.model,
+            FirmwareVersion=version,
+            DateTime=datetime.fromtimestamp(time.time() + self.seconds_ahead, zone).isoformat(timespec="seconds"),
+            LogServices=link(f"{MANAGER}/LogServices"),
+            Links={"Oem": {"Dell": extensions}},
+        )
+        manager |= resource(LIFECYCLE, Actions={"#DellLCService.GetRemoteServicesAPIStatus": {"target": REMOTE_STATUS}})
+        manager |= resource(_TIME_SERVICE, Actions={"#DellTimeService.ManageTime": {"target": SET_TIME}})
+        manager |= resource(ATTRIBUTES, Attributes=self.attributes | {"Users.2.Password": None})
+        return collection(f"{ROOT}/Managers", [manager])
+
+
+def accounts() -> Resources:
+    listed = (resource(f"{ACCOUNTS}/{slot}", UserName="root" if slot == 2 else "", Password=None) for slot in (1, 2, 3))
+    return resource(f"{ROOT}/AccountService", Accounts=link(ACCOUNTS)) | collection(ACCOUNTS, listed)

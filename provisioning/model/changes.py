@@ -1,0 +1,71 @@
+"""The changes that a BMC makes to its server through a job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+from provisioning.model.baseline import Activation, FirmwareVersion
+from provisioning.model.hardware import BiosValue, Controller, Firmware, JobKind, NicKind
+
+
+class Turn(IntEnum):
+    """Dell's order. Changes in the shared turn go with one reboot; each of the others goes alone."""
+
+    WITHOUT_REBOOT = 1
+    SHARED_REBOOT = 2
+    BMC = 3
+    OWN_REBOOT = 4
+    CPLD = 5
+
+
+@dataclass(frozen=True)
+class Flash:
+    wanted: FirmwareVersion
+    devices: tuple[Firmware, ...]
+    """Those that are at another version."""
+    activation: Activation
+    turn: Turn
+    may_downgrade: bool
+    job_kind = JobKind.FIRMWARE
+    VERB = "flash "
+
+    def __str__(self) -> str:
+        return f"{self.VERB}{self.wanted}"
+
+
+@dataclass(frozen=True)
+class SetBios:
+    values: Mapping[str, BiosValue]
+    locked_for_now: frozenset[str] = frozenset()
+    """Those that are read-only until another of these values is set."""
+    turn = Turn.SHARED_REBOOT
+    job_kind = JobKind.BIOS
+    VERB = "set "
+
+    def __str__(self) -> str:
+        return self.VERB + ", ".join(f"{name}={value}" for name, value in self.values.items())
+
+
+@dataclass(frozen=True)
+class SetPortMode:
+    port: str
+    mode: NicKind
+    turn = Turn.SHARED_REBOOT
+    job_kind = JobKind.ADAPTER
+
+    def __str__(self) -> str:
+        return f"put {self.port} in {self.mode} mode"
+
+
+@dataclass(frozen=True)
+class MakeMirror:
+    controller: Controller
+    turn = Turn.SHARED_REBOOT
+    job_kind = JobKind.STORAGE
+
+    def __str__(self) -> str:
+        return f"make a mirror on {self.controller.id}"
+
+
+Change = Flash | SetBios | SetPortMode | MakeMirror
+"""Its text is also its key in the journal."""

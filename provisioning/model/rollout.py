@@ -1,0 +1,148 @@
+"""A rollout: its plan, its pace, and where each of its nodes stands."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PositiveInt, ValidationError
+
+from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding
+from provisioning.model.names import expand
+from provisioning.model.section import Section
+
+Kind = Literal["firmware", "bios"]
+
+
+def checked_share(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,6}|(100|[0-9]{1,2}(\.[0-9]{1,3})?)%", text):
+        raise ValueError("write a number of nodes, such as 4, or a share, such as 5%")
+    return text
+
+
+def share_of(text: str, total: int) -> int:
+    """A share is rounded down, but not to none."""
+    if not text.endswith("%"):
+        return int(text)
+    percent = float(text[:-1])
+    return max(int(total * percent / 100), percent > 0)
+
+
+Share = Annotated[str, AfterValidator(checked_share)]
+
+
+class Pace(Section):
+    canaries: PositiveInt = 1
+    soak: float = Field(default=1800, ge=0, le=7 * 86400)
+    max_unavailable: Share = "5%"
+    max_per_rack: PositiveInt = 2
+    max_failures: Share = "2"
+
+    def with_flags(self, **flags: object) -> "Pace":
+        """Those that were given, and are about the pace."""
+        given = {name: value for name, value in flags.items() if value is not None and name in Pace.model_fields}
+        return self.with_settings(given)
+
+    def with_settings(self, settings: Mapping[str, object]) -> "Pace":
+        try:
+            return Pace.model_validate(self.model_dump() | {name: str(value) for name, value in settings.items()})
+        except ValidationError as error:
+            problems = (f"{each['loc'][0]}: {each['msg'].removeprefix('Value error, ')}" for each in error.errors())
+            raise RackctlError.listing(
+                f"Mend the pace, whose keys are {', '.join(Pace.model_fields)}", problems
+            ) from None
+
+
+class PlannedChange(Section):
+    component: str
+    was: str = Field(alias="from")
+    to: str
+    activation: str = "reboot"
+    downgrade: bool = False
+    adapter: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.component} {self.to}"
+
+
+class Group(Section):
+    """Nodes that are alike, and need the same."""
+
+    nodes: str
+    model: str
+    profile: str
+    in_service: bool
+    reboots: int = 0
+    ac_cycles: int = 0
+    changes: tuple[PlannedChange, ...] = ()
+
+
+class LeftOut(Section):
+    nodes: str
+    reason: str
+
+
+class Plan(Section):
+    format: Literal["1"]
+    kind: Kind
+    made: str
+    profiles: str
+    """A digest of what the profiles asked for."""
+    pace: Pace = Pace()
+    canaries: str | None = None
+    waves: tuple[int, ...] = ()
+    groups: tuple[Group, ...] = ()
+    packages: dict[str, tuple[FirmwareVersion, ...]] = Field(default_factory=dict)
+    """By profile."""
+    current: str | None = None
+    off: str | None = None
+    left_out: tuple[LeftOut, ...] = ()
+
+    @property
+    def group_by_node(self) -> dict[str, Group]:
+        return {name: group for group in self.groups for name in expand(group.nodes)}
+
+
+def names_in(folded: str | None) -> list[str]:
+    return expand(folded) if folded else []
+
+
+class Stage(StrEnum):
+    WAITING = "waiting"
+    WORKING = "working"
+    SOAKING = "soaking"
+    DONE = "done"
+    FAILED = "failed"
+    DEFERRED = "deferred"
+    SKIPPED = "skipped"
+
+
+UNDER_WAY = (Stage.WORKING, Stage.SOAKING)
+CANARY_WAVE = 0
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    stage: Stage = Stage.WAITING
+    wave: int | None = None
+    step: str = ""
+    detail: str = ""
+    findings: tuple[Finding, ...] = ()
+    since: float = 0
+    """When it came to this stage."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    plan: Plan
+    members: tuple[Member, ...]
+    halted: str | None = None
+    """Why it needs a person's word."""
+    failures_accepted: int = 0
+
+    def names(self, *stages: Stage) -> list[str]:
+        return [each.name for each in self.members if each.stage in stages]

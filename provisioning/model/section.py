@@ -1,0 +1,16 @@
+"""What the files that people write are built from."""
+
+from fnmatch import fnmatchcase
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Section(BaseModel):
+    """A part of a file that people write: frozen, and an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
+
+
+def matches(text: str | None, pattern: str) -> bool:
+    """Shell-style matching in any letter case, and with any kind or number of spaces."""
+    return text is not None and fnmatchcase(*(" ".join(each.lower().split()) for each in (text, pattern)))

@@ -1,0 +1,192 @@
+"""Plans, rollouts, BIOS drift and job queues, as lines of text and as JSON."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from provisioning.model.names import expand, fold
+from provisioning.model.rollout import CANARY_WAVE, Member, Pace, Plan, Stage
+from provisioning.report.terminal import finding_lines, grouped, table
+
+if TYPE_CHECKING:
+    from provisioning.model.findings import Finding
+    from provisioning.workflows.bmc_jobs import Queue
+    from provisioning.workflows.rollout.baseline import Proposal
+    from provisioning.workflows.rollout.readings import Reading
+    from provisioning.workflows.rollout.standing import Standing
+
+Document = dict[str, Any]
+LeftOut = Mapping[str, Sequence["Finding"]]
+
+
+def _findings(found: Iterable[Finding]) -> list[Document]:
+    return [each.to_json() for each in found]
+
+
+def plan_lines(plan: Plan, pace: Pace) -> list[str]:
+    lines = []
+    for group in plan.groups:
+        cycles = f", AC cycles: {group.ac_cycles}" if group.ac_cycles else ""
+        use = "in service" if group.in_service else "not in service"
+        lines.append(
+            f"{group.nodes} ({len(expand(group.nodes))}, {group.model}, {use}; reboots: {group.reboots}{cycles})"
+        )
+        rows = [
+            (each.component, each.was, "->", each.to, each.activation, "DOWNGRADE" * each.downgrade)
+            for each in group.changes
+        ]
+        lines += [f"    {row}" for row in table(rows) or ["Nothing to change. It is checked and given back."]]
+    lines += [f"As the profile says: {plan.current}"] if plan.current else []
+    lines += [f"Left out: {each.nodes}: {each.reason}" for each in plan.left_out]
+    if not plan.groups:
+        return [*lines, "There is nothing to do."]
+    waves = f", then waves of {', '.join(map(str, plan.waves))}" if plan.waves else ""
+    first = f"Canaries: {plan.canaries}, soaked for {pace.soak:g} s" if plan.canaries else "No canary is needed"
+    limits = (
+        f"At most {pace.max_unavailable} of the nodes in service are unavailable, and {pace.max_per_rack} in a rack."
+    )
+    return [*lines, f"{first}{waves}.", f"{limits} It halts at a failed canary, or past {pace.max_failures} failures."]
+
+
+def plan_document(plan: Plan, left_out: LeftOut) -> Document:
+    nodes = [{"name": name, "findings": _findings(found)} for name, found in left_out.items()]
+    return {"plan": plan.model_dump(mode="json", by_alias=True), "nodes": nodes}
+
+
+def standing_lines(standing: Standing, left_out: LeftOut) -> list[str]:
+    if standing.plan is None:
+        return ["There has been no rollout. `rackctl firmware plan` plans one."]
+    in_order = sorted(standing.members, key=lambda each: (-list(Stage).index(each.stage), each.wave or 0))
+    groups = grouped((each.name, (each.stage, _wave(each), _now(each))) for each in in_order)
+    rows = [(len(names), stage, wave, fold(names), now) for (stage, wave, now), names in groups.items()]
+    lines = table([("COUNT", "STAGE", "WAVE", "NODES", ""), *rows])
+    lines += finding_lines({**{each.name: each.findings for each in standing.members}, **left_out})
+    for each in standing.findings:
+        lines += [
+            "",
+            f"{each.severity}: {each.cause}",
+            *(f"    {line}" for line in each.evidence),
+            f"    Next: {each.advice}",
+        ]
+    counts = Counter(each.stage for each in standing.members)
+    total = ", ".join(f"{counts[stage]} {stage}" for stage in Stage if counts[stage]) or "no node"
+    state = f" Halted, since {standing.halted}." if standing.halted else " It is running." * standing.is_running
+    lines += ["", f"The {standing.plan.kind} rollout of {standing.plan.made}: {total}.{state}"]
+    if standing.drained and not standing.is_running:
+        lines.append(
+            f"Still drained: {fold(standing.drained)}. A new plan tries again; `rackctl firmware skip` resumes."
+        )
+    return lines
+
+
+def _wave(member: Member) -> object:
+    return "canary" if member.wave == CANARY_WAVE else member.wave
+
+
+def _now(member: Member) -> str:
+    return member.detail.partition(" JID_")[0] or next(
+        (each.cause for each in member.findings if each.blocks), member.step
+    )
+
+
+def standing_document(standing: Standing, left_out: LeftOut) -> Document:
+    members = [
+        *standing.members,
+        *(Member(name, Stage.DEFERRED, findings=tuple(found)) for name, found in left_out.items()),
+    ]
+    plan, keys = standing.plan, ("name", "stage", "wave", "step", "detail")
+    return {
+        "rollout": plan
+        and {"kind": plan.kind, "made": plan.made, "running": standing.is_running, "halted": standing.halted},
+        "nodes": [
+            {key: getattr(each, key) for key in keys} | {"findings": _findings(each.findings)} for each in members
+        ],
+        "drained": list(standing.drained),
+        "findings": _findings(standing.findings),
+    }
+
+
+def drift_lines(readings: Sequence[Reading]) -> list[str]:
+    drift = grouped(
+        (each.node.name, (name, *pair)) for each in readings for name, pair in each.survey.bios_drift.items()
+    )
+    rows = table(
+        [("NAME", "IS", "PROFILE", "NODES"), *((*key, fold(names)) for key, names in sorted(drift.items(), key=str))]
+    )
+    same = [each.node.name for each in readings if not (each.error or each.survey.bios_drift)]
+    others = {each.node.name: [one for one in each.findings if one.cause != "bios.differs"] for each in readings}
+    return [*(rows if drift else []), *([f"As the profile says: {fold(same)}"] if same else []), *finding_lines(others)]
+
+
+def drift_document(readings: Sequence[Reading]) -> Document:
+    def differences(reading: Reading) -> list[Document] | None:
+        listed = reading.survey.bios_drift.items()
+        return (
+            None if reading.error else [{"name": name, "is": now, "wanted": wanted} for name, (now, wanted) in listed]
+        )
+
+    return {
+        "nodes": [
+            {"name": each.node.name, "differences": differences(each), "findings": _findings(each.findings)}
+            for each in readings
+        ]
+    }
+
+
+def baseline_lines(proposals: Sequence[Proposal], uncovered: Sequence[str]) -> list[str]:
+    lines = ["firmware:" if proposals else "firmware: []"]
+    for each in proposals:
+        needs = f" Dell asks for another package first: {each.prerequisite}." if each.prerequisite else ""
+        entry = yaml.safe_dump(
+            [each.entry.model_dump(mode="json")], sort_keys=False, default_flow_style=None, width=500
+        )
+        lines += [
+            _comment(f"Installed: {', '.join(each.installed)}.{needs}"),
+            *(f"  {line}" for line in entry.splitlines()),
+        ]
+    return lines + ([_comment(f"The catalogue has nothing for: {', '.join(uncovered)}")] if uncovered else [])
+
+
+def _comment(text: str) -> str:
+    return f"  # {' '.join(text.split())}"
+
+
+def baseline_document(proposals: Sequence[Proposal], uncovered: Sequence[str]) -> Document:
+    return {"firmware": [each.entry.model_dump(mode="json") for each in proposals], "uncovered": list(uncovered)}
+
+
+def queue_lines(queues: Sequence[Queue]) -> list[str]:
+    rows: list[Sequence[object]] = []
+    for queue in queues:
+        rows += [
+            (queue.node.name, job.id, job.state, "ours" if job.id in queue.ours else "other", job.name)
+            for job in queue.jobs
+        ]
+        rows += [
+            (queue.node.name, None, "staged", None, f"{name}={value}") for name, value in queue.staged_bios.items()
+        ]
+    lines = (
+        table([("NODE", "JOB", "STATE", "WHOSE", ""), *rows])
+        if rows
+        else ["No job is unfinished, and nothing is staged."]
+    )
+    return lines + finding_lines({each.node.name: each.findings for each in queues})
+
+
+def queue_document(queues: Sequence[Queue]) -> Document:
+    def listed(queue: Queue) -> Document:
+        jobs = [
+            {"id": job.id, "name": job.name, "state": job.state, "ours": job.id in queue.ours} for job in queue.jobs
+        ]
+        return {
+            "name": queue.node.name,
+            "jobs": jobs,
+            "staged_bios": dict(queue.staged_bios),
+            "findings": _findings(queue.findings),
+        }
+
+    return {"nodes": list(map(listed, queues))}

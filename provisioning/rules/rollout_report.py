@@ -1,0 +1,57 @@
+"""What a rollout's nodes wait for, when it halts, and whether it has left adapter firmware mixed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from provisioning.model.findings import Finding
+from provisioning.model.names import fold
+from provisioning.model.rollout import CANARY_WAVE, UNDER_WAY, Member, Pace, Rollout, Stage, names_in, share_of
+from provisioning.rules.causes import finding
+
+
+def reason_to_halt(rollout: Rollout, failed: Member, pace: Pace) -> str | None:
+    """The rollout has this failure in it already."""
+    if failed.wave == CANARY_WAVE:
+        return f"the canary {failed.name} failed"
+    names, allowed = rollout.names(Stage.FAILED), share_of(pace.max_failures, len(rollout.members))
+    if len(names) - rollout.failures_accepted > allowed:
+        return f"more than {allowed} nodes failed: {fold(names)}"
+    return None
+
+
+def explained(rollout: Rollout, *, is_running: bool, stalled: str | None = None) -> list[Member]:
+    """With a reason on each node that has not ended."""
+    canaries = [each.name for each in rollout.members if each.wave == CANARY_WAVE and each.stage in UNDER_WAY]
+    go_on = f"`rackctl {rollout.plan.kind} apply"
+
+    def explain(member: Member) -> Member:
+        if member.stage is Stage.WAITING and is_running and not rollout.halted:
+            return replace(
+                member, detail=f"waiting for the canaries {fold(canaries)}" if canaries else "waiting for its turn"
+            )
+        if member.stage is Stage.WAITING:
+            why = f"halted, since {rollout.halted}" if rollout.halted else stalled or "the rollout is not running"
+            advice = (
+                f"Look into the failures. {go_on} --go-on` then goes on." if rollout.halted else f"{go_on}` goes on."
+            )
+            return replace(member, detail=why, findings=(replace(finding("rollout.unfinished", why), advice=advice),))
+        if member.stage in UNDER_WAY and not is_running:
+            why = f"interrupted while {member.detail or f'at {member.step}'}"
+            found = replace(finding("rollout.unfinished", why), advice=f"{go_on}` reattaches to it.")
+            return replace(member, detail=why, findings=(*member.findings, found))
+        return member
+
+    return list(map(explain, rollout.members))
+
+
+def judge_adapters(rollout: Rollout, profile_by_node: Mapping[str, str | None]) -> Iterator[Finding]:
+    groups, done = rollout.plan.group_by_node, set(rollout.names(Stage.DONE))
+    adapters = {(each.profile, str(change)) for each in groups.values() for change in each.changes if change.adapter}
+    read = {*groups, *names_in(rollout.plan.current)}
+    for profile, adapter in sorted(adapters):
+        fleet = {name for name, own in profile_by_node.items() if own == profile}
+        old = {name for name in (fleet & set(groups)) - done if adapter in map(str, groups[name].changes)}
+        new, unread = (fleet & read) - old, fleet - read
+        if new and (old or unread):
+            others = [f"{what} {fold(names)}" for what, names in (("not on", old), ("not read on", unread)) if names]
+            yield finding("firmware.mixed", f"{adapter} is on {fold(new)}", *others, part=adapter)

@@ -1,0 +1,107 @@
+"""Decides which nodes of a rollout start now: canaries first, then growing waves within the budget."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
+
+from provisioning.model.rollout import CANARY_WAVE, UNDER_WAY, Group, Pace, Stage
+
+Need = tuple[str, str, str]
+"""A model, a profile and a change. Each is tried on a canary before any other node gets it."""
+
+
+def needs_of(group: Group) -> frozenset[Need]:
+    return frozenset((group.model, group.profile, str(change)) for change in group.changes)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    rack: str
+    needs: frozenset[Need]
+    in_service: bool
+    stage: Stage = Stage.WAITING
+    wave: int | None = None
+
+
+@dataclass(frozen=True)
+class Scene:
+    pace: Pace
+    budget: int
+    down: Set[str]
+    """The site's nodes that are out of service, for whatever reason."""
+    is_busy: Callable[[str], bool]
+    """Asked sparingly, since it can cost a command."""
+    planned_canaries: Set[str] = frozenset()
+
+
+def choose_canaries(candidates: Sequence[Candidate], scene: Scene) -> list[Candidate]:
+    """Those that are still wanted. A healthy node in service proves the most."""
+    tried = Counter(need for each in candidates if each.stage in (Stage.DONE, *UNDER_WAY) for need in each.needs)
+    left, chosen = [each for each in candidates if each.stage is Stage.WAITING], []
+
+    def worth(each: Candidate) -> tuple[bool, bool, bool, bool, int]:
+        untried = sum(tried[need] < scene.pace.canaries for need in each.needs)
+        return untried > 0, each.name in scene.planned_canaries, each.name not in scene.down, each.in_service, untried
+
+    while left and (best := max(map(worth, left)))[0]:
+        chosen.append(canary := next(_idle_first((each for each in left if worth(each) == best), scene)))
+        left.remove(canary)
+        tried.update(canary.needs)
+    return chosen
+
+
+def _idle_first(candidates: Iterable[Candidate], scene: Scene) -> Iterator[Candidate]:
+    busy = []
+    for each in candidates:
+        if each.in_service and scene.is_busy(each.name):
+            busy.append(each)
+        else:
+            yield each
+    yield from busy
+
+
+def wave_sizes(candidates: Sequence[Candidate], canaries: int, budget: int) -> list[int]:
+    left, sizes = len(candidates) - canaries, []
+    for wave in itertools.count(1):
+        if left <= 0:
+            break
+        sizes.append(min(_size(wave, candidates, budget), left))
+        left -= sizes[-1]
+    return sizes
+
+
+def _size(wave: int, candidates: Sequence[Candidate], budget: int) -> int:
+    """Waves double until they reach the budget. The last takes the rest, starting a node whenever one is back."""
+    widest = max(budget, sum(not each.in_service for each in candidates))
+    return 1 << wave if 1 << wave < widest else len(candidates)
+
+
+def admit(candidates: Sequence[Candidate], scene: Scene) -> tuple[int, list[str]]:
+    """The wave, and the nodes that start in it now."""
+    under_way = [each for each in candidates if each.stage in UNDER_WAY]
+    queue, wave, room = choose_canaries(candidates, scene), CANARY_WAVE, len(candidates)
+    if not queue and not any(each.wave == CANARY_WAVE for each in under_way):
+        queue = [each for each in candidates if each.stage is Stage.WAITING]
+        taken = Counter(each.wave or 0 for each in candidates if each.stage in (Stage.DONE, Stage.FAILED, *UNDER_WAY))
+        wave = max([1, *taken])
+        if taken[wave] >= _size(wave, candidates, scene.budget) and not under_way:
+            wave += 1
+        room = _size(wave, candidates, scene.budget) - taken[wave]
+    return wave, list(itertools.islice(_within_limits(queue, under_way, scene), max(room, 0)))
+
+
+def _within_limits(queue: Sequence[Candidate], under_way: Sequence[Candidate], scene: Scene) -> Iterator[str]:
+    out = [each for each in under_way if each.in_service and each.stage is Stage.WORKING]
+    unavailable, in_rack = {*scene.down, *(each.name for each in out)}, Counter(each.rack for each in out)
+
+    def fits(each: Candidate) -> bool:
+        affordable = each.name in unavailable or len(unavailable) < scene.budget
+        return not each.in_service or (affordable and in_rack[each.rack] < scene.pace.max_per_rack)
+
+    for each in filter(fits, _idle_first(filter(fits, queue), scene)):
+        if each.in_service:
+            unavailable.add(each.name)
+            in_rack[each.rack] += 1
+        yield each.name

@@ -1,0 +1,88 @@
+"""Lists the unfinished jobs and staged BIOS values of BMCs, and clears them on an operator's word."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from provisioning.drivers.redfish.control import Control
+from provisioning.drivers.redfish.errors import BmcError
+from provisioning.drivers.redfish.session import Session
+from provisioning.journal.journal import Journal
+from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding
+from provisioning.model.hardware import BiosValue, Job, JobKind
+from provisioning.model.names import fold
+from provisioning.model.node import Node
+from provisioning.rules.causes import finding
+from provisioning.rules.foreign_work import open_jobs
+from provisioning.site.folder import Site
+from provisioning.workflows.bmc_access import bmc_access
+from provisioning.workflows.engine.scheduler import in_parallel
+from provisioning.workflows.failures import as_finding
+
+
+@dataclass(frozen=True)
+class Queue:
+    node: Node
+    jobs: Sequence[Job] = ()
+    ours: Sequence[str] = ()
+    staged_bios: Mapping[str, BiosValue] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
+
+    @property
+    def foreign(self) -> list[Job]:
+        return [each for each in self.jobs if each.id not in self.ours]
+
+    @property
+    def has_loose_values(self) -> bool:
+        return bool(self.staged_bios) and not any(each.kind is JobKind.BIOS for each in self.jobs)
+
+
+def read_queues(site: Site, nodes: Sequence[Node]) -> list[Queue]:
+    return _visit(site, [Queue(node) for node in nodes], clears=False)
+
+
+def clear_queues(site: Site, shown: Sequence[Queue]) -> list[Queue]:
+    """Deletes only what was shown, and neither a job of ours nor one that is writing."""
+    return _visit(site, shown, clears=True)
+
+
+def _visit(site: Site, queues: Sequence[Queue], *, clears: bool) -> list[Queue]:
+    names, cancel, logins = (
+        [each.node.name for each in queues],
+        threading.Event(),
+        site.bmc_logins(each.node for each in queues),
+    )
+    with Journal(site.state_folder) as journal:
+        if clears and (driven := set(names) - set(journal.lease(names))):
+            raise RackctlError(f"Another command is driving {fold(driven)}. Wait for it to end.")
+        access = bmc_access(site, journal, cancel)
+
+        def visit_one(shown: Queue) -> Queue:
+            node, memo = shown.node, journal.record(shown.node.name).memo
+            try:
+                with Session(node.endpoint, logins[node.name], access) as session:
+                    if clears and node.service_tag and memo.service_tag:
+                        Control(session, memo.service_tag).require_tag(node.service_tag)
+                    control = Control(session, node.service_tag or memo.service_tag)
+                    if clears:
+                        _clear(control, journal, shown)
+                    now = Queue(node, open_jobs(control.jobs()), list(memo.upkeep.jobs), control.pending_bios())
+            except BmcError as error:
+                return Queue(node, findings=[as_finding(error)])
+            left = [
+                finding("bmc.job_running" if each.writing else "bmc.foreign_job", str(each)) for each in now.foreign
+            ]
+            return Queue(node, now.jobs, now.ours, now.staged_bios, left) if clears else now
+
+        return in_parallel(visit_one, queues, site.settings.limits.workers, cancel)
+
+
+def _clear(control: Control, journal: Journal, shown: Queue) -> None:
+    for job in open_jobs(control.jobs()):
+        if job.id in {each.id for each in shown.foreign} and not job.writing:
+            journal.log(shown.node.name, "intent", f"delete the job {job.id} ({job.name})")
+            control.delete_job(job)
+    if shown.has_loose_values and control.pending_bios() == shown.staged_bios:
+        journal.log(shown.node.name, "intent", "drop the staged BIOS values")
+        control.clear_pending_bios()

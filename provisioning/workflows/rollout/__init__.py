@@ -1,0 +1,1 @@
+"""Rolls firmware or BIOS values out in waves."""

@@ -1,0 +1,160 @@
+"""Checks that a plan can run, and runs it or goes on with it."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from provisioning.drivers.maas.machines import Machines
+from provisioning.drivers.schedulers.base import SchedulerError
+from provisioning.journal.journal import Journal
+from provisioning.model.errors import RackctlError
+from provisioning.model.names import fold
+from provisioning.model.node import Node
+from provisioning.model.rollout import UNDER_WAY, Kind, Member, Pace, Plan, Rollout, Stage, names_in
+from provisioning.model.status import NodeStatus
+from provisioning.site.folder import Site
+from provisioning.workflows.bmc_access import bmc_access
+from provisioning.workflows.clients import maas_api, ssh_client
+from provisioning.workflows.engine.scheduler import run_to_the_end
+from provisioning.workflows.engine.slots import Slots
+from provisioning.workflows.rollout.director import Director
+from provisioning.workflows.rollout.fleet import Fleet, digest_of_profiles, refuse_without_budget, unreachable
+from provisioning.workflows.rollout.member_walk import RolloutRun
+from provisioning.workflows.rollout.standing import Standing, standing_in
+from provisioning.workflows.tickets import deliver_left_over_tickets
+from provisioning.workflows.upkeep.walk import PackageFiles, fetch_packages
+
+_UNFINISHED = (Stage.WAITING, Stage.DEFERRED, *UNDER_WAY)
+
+
+@dataclass(frozen=True)
+class Order:
+    plan: Plan
+    pace: Pace
+    go_on: bool = False
+    in_service: bool = False
+
+
+def present_rollout(site: Site) -> Rollout | None:
+    with Journal(site.state_folder) as journal:
+        return journal.rollouts.present()
+
+
+def plan_to_go_on_with(site: Site, kind: Kind, nodes: Sequence[Node]) -> Plan | None:
+    """The present plan, if it is unfinished and is what this choice of nodes asks for."""
+    rollout, chosen = present_rollout(site), {node.name for node in nodes}
+    if rollout is None or rollout.plan.kind != kind or _is_stale(site, rollout.plan):
+        return None
+    plan = rollout.plan
+    known = {
+        *plan.group_by_node,
+        *names_in(plan.current),
+        *(name for each in plan.left_out for name in names_in(each.nodes)),
+    }
+    is_begun = rollout.names(*UNDER_WAY) or (rollout.halted and rollout.names(Stage.WAITING))
+    return plan if is_begun and set(rollout.names(*_UNFINISHED)) <= chosen <= known else None
+
+
+def _is_stale(site: Site, plan: Plan) -> bool:
+    return plan.profiles != digest_of_profiles(site, plan.kind, (each.profile for each in plan.groups))
+
+
+def check_order(site: Site, order: Order) -> PackageFiles:
+    """Refuses what cannot work, before the question is asked."""
+    with Journal(site.state_folder) as journal:
+        if journal.rollout_is_running():
+            raise _another_is_running()
+        _refuse_if_unfit(site, journal, order)
+    return fetch_packages(site, (each for listed in order.plan.packages.values() for each in listed))
+
+
+def _another_is_running() -> RackctlError:
+    return RackctlError("Another command is running the site's rollout. `rackctl firmware status` shows it.")
+
+
+def _refuse_if_unfit(site: Site, journal: Journal, order: Order) -> None:
+    plan, present, groups = order.plan, journal.rollouts.present(), order.plan.group_by_node
+    profiles = {node.name: node.profile for node in site.nodes}
+    if strangers := [name for name, group in groups.items() if profiles.get(name) != group.profile]:
+        raise RackctlError(f"The sheet has no {fold(strangers)} with the plan's profile. Mend it, or make a new plan.")
+    if present and present.plan == plan:
+        to_do = [] if present.names(*UNDER_WAY) else present.names(Stage.WAITING, Stage.DEFERRED)
+        unfinished = present.names(*_UNFINISHED)
+    else:
+        _refuse_to_replace(site, present, order)
+        to_do = unfinished = list(groups)
+    fleet = Fleet(site, journal)
+    if not (fleet.scheduler or order.in_service) and (
+        serving := [name for name in unfinished if groups[name].in_service]
+    ):
+        raise RackctlError(
+            f"{fold(serving)} may be running jobs, and site.yml names no scheduler. "
+            "Add one, or drain the nodes yourself and add --in-service."
+        )
+    if serving := [name for name in to_do if groups[name].in_service]:
+        try:
+            refuse_without_budget(fleet.scene_of(plan, order.pace), serving)
+        except SchedulerError as error:
+            raise unreachable(error) from None
+
+
+def _refuse_to_replace(site: Site, present: Rollout | None, order: Order) -> None:
+    if present and (busy := present.names(*UNDER_WAY)):
+        raise RackctlError(
+            f"A rollout of another plan was interrupted with {fold(busy)} under way. Finish it with "
+            "`rackctl firmware apply --resume`, or give those nodes up with `rackctl firmware skip`."
+        )
+    if present and present.halted and not order.go_on:
+        raise RackctlError(f"The last rollout halted, since {present.halted}. Once you know why, add --go-on.")
+    if _is_stale(site, order.plan):
+        raise RackctlError(
+            "A profile has changed since this plan was made. Make a new one with `rackctl firmware plan`."
+        )
+
+
+def apply(site: Site, order: Order, packages: PackageFiles, on_status: Callable[[NodeStatus], None]) -> Standing:
+    groups, cancel = order.plan.group_by_node, threading.Event()
+    nodes = [node for node in site.nodes if node.name in groups]
+    needs_maas = site.settings.maas and not all(each.in_service for each in groups.values())
+    with Journal(site.state_folder) as journal:
+        fleet = Fleet(site, journal)
+        run = RolloutRun(
+            site=site,
+            journal=journal,
+            cancel=cancel,
+            on_status=on_status,
+            ssh=ssh_client(site),
+            access=bmc_access(site, journal, cancel),
+            logins=site.bmc_logins(nodes),
+            packages=packages,
+            upload_slots=Slots(site.settings.limits.uploads),
+            plan=order.plan,
+            pace=order.pace,
+            scheduler=fleet.scheduler,
+            maas=Machines(maas_api(site, cancel)) if needs_maas else None,
+            in_service=order.in_service,
+        )
+        if any(each.in_service for each in groups.values()):
+            run.ssh.public_keys()
+        _take_charge(site, journal, order)
+        director = Director(run, fleet)
+        run_to_the_end([director], site.settings.limits.workers, cancel, director.joining)
+        deliver_left_over_tickets(site, journal, nodes)
+        return standing_in(site, journal, director.stalled)
+
+
+def _take_charge(site: Site, journal: Journal, order: Order) -> None:
+    if not journal.lease_rollout():
+        raise _another_is_running()
+    with journal.transaction():
+        present = journal.rollouts.present()
+        if present is None or present.plan != order.plan:
+            _refuse_to_replace(site, present, order)
+            journal.rollouts.begin(order.plan)
+            return
+        if driven := set(present.names(*UNDER_WAY)) - set(journal.lease(present.names(*UNDER_WAY))):
+            raise RackctlError(f"Another command is driving {fold(driven)}. Wait for it to end.")
+        if order.go_on:
+            journal.rollouts.go_on()
+        for name in present.names(Stage.DEFERRED):
+            journal.rollouts.set_member(Member(name))

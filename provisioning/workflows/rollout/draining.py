@@ -1,0 +1,72 @@
+"""Takes a node out of the scheduler, and gives it back only if the drain is ours."""
+
+from contextlib import suppress
+
+from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
+from provisioning.rules.causes import finding
+from provisioning.workflows.engine.outcomes import Failed, Outcome, Wait
+from provisioning.workflows.walks.leased import LeasedWalk
+
+_CLOCK = "drain"
+
+
+class Drain:
+    def __init__(self, walk: LeasedWalk, scheduler: Scheduler | None, reason: str, *, is_vouched_for: bool) -> None:
+        """`is_vouched_for`: the operator says that a node which no scheduler has runs no jobs."""
+        self._walk, self._scheduler, self._reason, self._is_vouched_for = walk, scheduler, reason, is_vouched_for
+        self._name = walk.node.name
+
+    def await_idle(self, *, fresh: bool) -> Outcome | None:
+        """None once it takes no jobs and runs none. Somebody, or a health check, may have resumed it meanwhile."""
+        walk, scheduler = self._walk, self._scheduler
+        standing = scheduler.standing(self._name, fresh=fresh) if scheduler else None
+        if scheduler is None or standing is None:
+            evidence = "no scheduler has this node, so its jobs cannot be seen"
+            return None if self._is_vouched_for else Failed([finding("node.may_run_jobs", evidence)])
+        is_drained = walk.memo.absence.drained if standing.takes_jobs is None else not standing.takes_jobs
+        # An old answer is good only for going on waiting.
+        if not fresh and not (is_drained and standing.busy_with):
+            return self.await_idle(fresh=True)
+        if fresh and standing.takes_jobs is not False:
+            self._begin(scheduler)
+            standing = scheduler.standing(self._name, fresh=True)
+            if standing is None or standing.takes_jobs:
+                raise SchedulerError(f"{self._name} was drained, and still takes jobs")
+        if not standing.busy_with:
+            walk.stop_clocks(_CLOCK)
+            return None
+        if walk.overdue(_CLOCK, walk.deadlines.drain):
+            return Failed(
+                [finding("rollout.deferred", f"after {walk.deadlines.drain:g} s it still runs {standing.busy_with}")]
+            )
+        return Wait(walk.polling.scheduler, f"waiting for {standing.busy_with}")
+
+    def _begin(self, scheduler: Scheduler) -> None:
+        with self._walk.journal.transaction():
+            self._walk.announce("drain")
+            self._walk.record_absence(drained=True)
+        scheduler.drain(self._name, self._reason)
+
+    def begin_if_possible(self) -> None:
+        """For a node that has failed while in service."""
+        with suppress(SchedulerError):
+            standing = self._scheduler.standing(self._name, fresh=True) if self._scheduler else None
+            if self._scheduler and standing and standing.takes_jobs is not False:
+                self._begin(self._scheduler)
+
+    def undo(self) -> str | None:
+        """Returns the other reason, if somebody has drained the node over ours."""
+        walk, scheduler = self._walk, self._scheduler
+        if not walk.memo.absence.drained:
+            return None
+        if scheduler is None:
+            raise SchedulerError("rackctl drained it, and site.yml names no scheduler any more")
+        standing = scheduler.standing(self._name, fresh=True)
+        if standing and not standing.takes_jobs and not standing.others_reason:
+            walk.announce("resume")
+            scheduler.resume(self._name)
+            standing = scheduler.standing(self._name, fresh=True)
+            if standing and standing.takes_jobs is False and not standing.others_reason:
+                raise SchedulerError(f"{self._name} was resumed, and is still drained")
+        walk.record_absence(drained=False)
+        return standing.others_reason if standing else None

@@ -1,0 +1,154 @@
+"""One node's way through a rollout: its record there, and how it leaves early."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from provisioning.drivers.maas.machines import Machines
+from provisioning.drivers.schedulers.base import Scheduler
+from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding, merge
+from provisioning.model.hardware import Power
+from provisioning.model.node import Node
+from provisioning.model.rollout import CANARY_WAVE, Group, Member, Pace, Plan, Stage
+from provisioning.model.status import LAST_STEP, NodeStatus, State
+from provisioning.rules.causes import finding
+from provisioning.rules.ownership import in_use_in_maas
+from provisioning.rules.rollout_report import reason_to_halt
+from provisioning.workflows.engine.outcomes import Done, Failed, Halt, Held, Outcome, Wait
+from provisioning.workflows.engine.walk import Steps
+from provisioning.workflows.rollout.draining import Drain
+from provisioning.workflows.rollout.readings import bios_target
+from provisioning.workflows.tickets import deliver_tickets, record_status
+from provisioning.workflows.upkeep.survey import Target
+from provisioning.workflows.upkeep.walk import UpkeepRun, UpkeepWalk
+from provisioning.workflows.walks.probing import ProbingRun, ProbingWalk
+
+SOAK = "soak"
+_BEFORE_ANY_CHANGE = ("check", "drain", "change")
+
+
+@dataclass(frozen=True)
+class RolloutRun(UpkeepRun, ProbingRun):
+    plan: Plan
+    pace: Pace
+    scheduler: Scheduler | None
+    maas: Machines | None
+    in_service: bool
+    """The operator's word that nodes which no scheduler has run no jobs."""
+
+
+class MemberWalk(UpkeepWalk, ProbingWalk):
+    def __init__(self, run: RolloutRun, node: Node, steps: Steps, member: Member, group: Group) -> None:
+        super().__init__(run, node, steps, NodeStatus(node.name, member.step or next(iter(steps))))
+        self.run, self.member, self._group = run, member, group
+        self.in_service = self.memo.was_ready
+        self.boots_to = None if self.in_service else "setup"
+        self.drain = Drain(self, run.scheduler, run.plan.kind, is_vouched_for=run.in_service)
+        self._leaves_with: Sequence[Finding] | None = None
+
+    @property
+    def target(self) -> Target:
+        if self.run.plan.kind == "bios":
+            return bios_target(self.profile, self.memo)
+        planned = {str(each): each for each in self._group.changes}
+        packages = [each for each in self.run.plan.packages.get(self._group.profile, ()) if str(each) in planned]
+        downgrades = {name for name, each in planned.items() if each.downgrade}
+        return Target(packages, downgrades, self.memo.absence.bios_before)
+
+    @property
+    def is_canary(self) -> bool:
+        return self.member.wave == CANARY_WAVE
+
+    @property
+    def is_untouched(self) -> bool:
+        upkeep = self.upkeep
+        return not (upkeep.sent or upkeep.is_in_a_round or self.memo.absence.has_failed)
+
+    def attempt(self, step: Callable[[Any], Outcome]) -> Outcome:
+        """A node that stops before anything is changed on it is given back, and is no failure."""
+        if self._leaves_with is not None:
+            return self._leave(self._leaves_with)
+        may_leave = self.status.step in _BEFORE_ANY_CHANGE
+        outcome = (self._is_called_off() if may_leave and self.is_untouched else None) or super().attempt(step)
+        if isinstance(outcome, Failed | Held) and may_leave and self.is_untouched:
+            self._leaves_with = outcome.findings
+            return Wait(0, "being given back")
+        return Failed(outcome.findings) if isinstance(outcome, Held) else outcome
+
+    def _is_called_off(self) -> Held | None:
+        if (hold := self.journal.record(self.node.name).hold) is not None:
+            return Held([finding("rollout.deferred", f"held by an operator: {hold}")])
+        return Held([]) if self.journal.rollouts.halted() else None
+
+    def _leave(self, reasons: Sequence[Finding]) -> Outcome:
+        def give_back(_walk: MemberWalk) -> Outcome:
+            self.drain.undo()
+            self.end_absence()
+            return Done()
+
+        outcome = super().attempt(give_back)
+        if isinstance(outcome, Wait):
+            return outcome
+        return Held([*reasons, *(outcome.findings if isinstance(outcome, Failed) else ())])
+
+    def check_before_write(self) -> None:
+        if self.in_service:
+            # A host that is off runs no job, and must get its power back even if the scheduler is away.
+            if self.bmc.power() is not Power.OFF and (outcome := self.drain.await_idle(fresh=True)):
+                raise Halt(outcome)
+        elif self.run.maas:
+            for machine in self.run.maas.with_any_mac(self.memo.macs):
+                if in_use := in_use_in_maas(machine, "", None):
+                    raise Halt(Held([in_use]))
+
+    def stop_host(self) -> Outcome | None:
+        if not self.in_service:
+            return self.turn_off()
+        if self.bmc.power() is Power.ON and (wait := self._await_turn("stops")):
+            return wait
+        return self.shut_down()
+
+    def await_power_budget(self) -> Wait | None:
+        return super().await_power_budget() or (self._await_turn("starts") if self.in_service else None)
+
+    def _await_turn(self, to: str) -> Wait | None:
+        """Each host that stops or starts makes the InfiniBand manager sweep, so the site's are spread out."""
+        if not self.has_clock(to):
+            if seconds := self.journal.take_power_on(f"\n{to}", self.limits.reboots, self.limits.power_on_window):
+                return Wait(seconds, "waiting for its turn to reboot")
+            self.due(to, 0)
+        return None
+
+    def publish(self, status: NodeStatus) -> None:
+        stage = {
+            State.RUNNING: Stage.SOAKING if status.step == SOAK else Stage.WORKING,
+            State.READY: Stage.DONE,
+            State.FAILED: Stage.FAILED,
+            State.HELD: Stage.DEFERRED if status.findings else Stage.WAITING,
+        }[status.state]
+        wave = None if status.state is State.HELD else self.member.wave
+        step = "" if status.step == LAST_STEP or status.state is State.HELD else status.step
+        self.member = Member(status.name, stage, wave, step, status.detail, status.findings)
+        with self.journal.transaction():
+            self.journal.rollouts.set_member(self.member)
+            if stage is Stage.FAILED:
+                self._record_failure(status.findings)
+            elif stage is Stage.DONE:
+                self.journal.rollouts.prove(self._group.profile, self.upkeep.sent_flashes)
+                self.end_absence()
+        if status.state is not State.RUNNING:
+            with suppress(RackctlError):
+                deliver_tickets(self.site, self.journal, self.node.name)
+        super().publish(replace(status, step="done") if stage is Stage.DONE else status)
+
+    def _record_failure(self, found: Sequence[Finding]) -> None:
+        self.record_absence(has_failed=True)
+        before = self.journal.record(self.node.name).status
+        step = "prepare" if not self.in_service else "verify" if before.step == LAST_STEP else before.step
+        failed = NodeStatus(self.node.name, step, State.FAILED, merge([*found, *before.findings]))
+        record_status(self.journal, self.node, self.memo, failed)
+        rollout = self.journal.rollouts.present()
+        if rollout and (reason := reason_to_halt(rollout, self.member, self.run.pace)):
+            self.journal.rollouts.halt(reason)

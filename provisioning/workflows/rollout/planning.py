@@ -1,0 +1,155 @@
+"""Makes the plan of a rollout from readings of the BMCs."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from provisioning.drivers.schedulers.base import SchedulerError
+from provisioning.journal.journal import Journal, Record
+from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.changes import Turn
+from provisioning.model.findings import Finding
+from provisioning.model.hardware import Power
+from provisioning.model.names import fold
+from provisioning.model.rollout import Group, Kind, LeftOut, Pace, Plan, PlannedChange
+from provisioning.rules import waves
+from provisioning.rules.causes import finding
+from provisioning.rules.firmware import is_adapter
+from provisioning.rules.ownership import in_use_by_power
+from provisioning.site.folder import Site
+from provisioning.workflows.rollout.fleet import (
+    Fleet,
+    digest_of_profiles,
+    refuse_without_budget,
+    unreachable,
+    why_not_free,
+)
+from provisioning.workflows.rollout.readings import Reading
+from provisioning.workflows.upkeep.survey import Survey, obstacles
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    left_out: dict[str, list[Finding]]
+
+
+def make_plan(site: Site, kind: Kind, readings: Sequence[Reading], pace: Pace) -> Planned:
+    alike: dict[Group, list[str]] = defaultdict(list)
+    left_out, current, off = {}, [], []
+    with Journal(site.state_folder) as journal:
+        for reading in readings:
+            record = journal.record(name := reading.node.name)
+            if record.memo.was_ready and reading.power is Power.OFF and not record.memo.absence.has_failed:
+                off.append(name)
+            if reasons := _reasons_to_leave_out(reading, record):
+                left_out[name] = reasons
+            elif reading.survey.changes or _is_still_away(record):
+                alike[_group_of(reading, record, kind)].append(name)
+            else:
+                current.append(name)
+        groups = [group.model_copy(update={"nodes": fold(names)}) for group, names in alike.items()]
+        racks = {each.node.name: each.node.rack for each in readings}
+        candidates = [candidate(name, racks[name], group) for group, names in alike.items() for name in names]
+        canaries, sizes = _waves(Fleet(site, journal), candidates, pace, off)
+    packages: dict[str, dict[FirmwareVersion, None]] = defaultdict(dict)
+    for reading in (each for each in readings if each.node.name not in left_out):
+        packages[str(reading.node.profile)] |= dict.fromkeys(each.wanted for each in reading.survey.flashes)
+    plan = Plan(
+        format="1",
+        kind=kind,
+        made=time.strftime("%Y-%m-%d %H:%M:%S %z"),
+        profiles=digest_of_profiles(site, kind, (each.profile for each in groups)),
+        pace=pace,
+        canaries=fold(canaries) or None,
+        waves=tuple(sizes),
+        groups=tuple(groups),
+        packages={profile: tuple(listed) for profile, listed in packages.items() if listed},
+        current=fold(current) or None,
+        off=fold(off) or None,
+        left_out=tuple(_folded(left_out)),
+    )
+    return Planned(plan, left_out)
+
+
+def candidate(name: str, rack: str | None, group: Group) -> waves.Candidate:
+    return waves.Candidate(name, (rack or "").lower(), waves.needs_of(group), group.in_service)
+
+
+def _is_still_away(record: Record) -> bool:
+    """An earlier rollout has it. It is checked and given back, even if nothing is left to change."""
+    absence = record.memo.absence
+    return absence.drained or absence.borrowed or absence.has_failed
+
+
+def _reasons_to_leave_out(reading: Reading, record: Record) -> list[Finding]:
+    if found := [reading.error] if reading.error else obstacles(reading.survey):
+        return found
+    if not (reading.survey.changes or _is_still_away(record)):
+        return []
+    if reason := why_not_free(record):
+        return [finding("rollout.deferred", reason)]
+    return list(filter(None, [judge_power(reading.power, record)]))
+
+
+def judge_power(power: Power | None, record: Record) -> Finding | None:
+    """A node in service must be on, and any other must be ours or off."""
+    memo = record.memo
+    if memo.was_ready:
+        is_left_off = power is not Power.ON and not memo.absence.has_failed
+        return finding("rollout.deferred", "it is switched off, and stays so") if is_left_off else None
+    return (
+        None
+        if memo.claimed or memo.absence.borrowed
+        else in_use_by_power(power, found_running_before=memo.found_running)
+    )
+
+
+def _group_of(reading: Reading, record: Record, kind: Kind) -> Group:
+    flashes = [each for each in reading.survey.flashes if each.activation != "immediate"]
+    alone = [each for each in flashes if each.turn is not Turn.SHARED_REBOOT]
+    return Group(
+        nodes="",
+        model=reading.model,
+        profile=str(reading.node.profile),
+        in_service=record.memo.was_ready,
+        reboots=len(alone) + (len(flashes) > len(alone) or (kind == "bios" and bool(reading.survey.changes))),
+        ac_cycles=sum(each.activation == "ac_cycle" or each.turn is Turn.CPLD for each in flashes),
+        changes=tuple(_changes(reading.survey)),
+    )
+
+
+def _changes(survey: Survey) -> Iterator[PlannedChange]:
+    for flash in survey.flashes:
+        yield PlannedChange.model_validate(
+            {
+                "component": flash.wanted.component,
+                "from": ", ".join(sorted({str(each.version) for each in flash.devices})),
+                "to": flash.wanted.version,
+                "activation": flash.activation,
+                "downgrade": flash.may_downgrade,
+                "adapter": any(map(is_adapter, flash.devices)),
+            }
+        )
+    for name, (value, wanted) in survey.bios_drift.items():
+        yield PlannedChange.model_validate({"component": name, "from": str(value), "to": wanted})
+
+
+def _waves(fleet: Fleet, candidates: list[waves.Candidate], pace: Pace, off: list[str]) -> tuple[list[str], list[int]]:
+    if not candidates:
+        return [], []
+    try:
+        scene = fleet.scene(pace, off)
+        refuse_without_budget(scene, (each.name for each in candidates if each.in_service))
+        canaries = [each.name for each in waves.choose_canaries(candidates, scene)]
+    except SchedulerError as error:
+        raise unreachable(error) from None
+    return canaries, waves.wave_sizes(candidates, len(canaries), scene.budget)
+
+
+def _folded(left_out: dict[str, list[Finding]]) -> Iterator[LeftOut]:
+    by_reason = defaultdict(list)
+    for name, found in left_out.items():
+        by_reason[f"{found[0].cause}: {found[0].evidence[0]}"].append(name)
+    return (LeftOut(nodes=fold(names), reason=reason) for reason, names in by_reason.items())

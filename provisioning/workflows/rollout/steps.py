@@ -1,0 +1,160 @@
+"""The steps of one node in a rollout."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from provisioning.drivers.redfish.errors import BmcError
+from provisioning.drivers.redfish.inventory import read_hardware
+from provisioning.drivers.ssh.errors import SshError
+from provisioning.drivers.ssh.probe import COMMANDS
+from provisioning.model.findings import Finding, any_blocks
+from provisioning.model.hardware import Hardware
+from provisioning.model.status import LAST_STEP, State
+from provisioning.rules.bios_values import differing
+from provisioning.rules.causes import finding
+from provisioning.rules.foreign_work import foreign_jobs
+from provisioning.rules.host import judge_host
+from provisioning.workflows.audit import judge_hardware
+from provisioning.workflows.engine.outcomes import Done, Failed, Halt, Outcome, Wait
+from provisioning.workflows.engine.walk import Steps
+from provisioning.workflows.failures import as_finding
+from provisioning.workflows.rollout.member_walk import SOAK, MemberWalk
+from provisioning.workflows.rollout.planning import judge_power
+from provisioning.workflows.tickets import record_status
+from provisioning.workflows.upkeep.rounds import continue_round, start_round
+from provisioning.workflows.upkeep.survey import obstacles, take_survey
+
+_DRIFT = ("bios.differs", "firmware.differs")
+
+
+def _check(walk: MemberWalk) -> Outcome:
+    """Before the drain, so that a node which cannot take part loses no time in service."""
+    try:
+        tag, power = walk.bmc.service_tag(), walk.bmc.power()
+        if problem := walk.record_sighting(tag, power) or judge_power(power, walk.journal.record(walk.node.name)):
+            return Failed([problem])
+        if not walk.upkeep.is_in_a_round:
+            walk.survey = take_survey(walk.bmc, walk.target)
+            if found := obstacles(walk.survey) or foreign_jobs(walk.bmc.jobs(), ()):
+                return Failed(found)
+        if not walk.in_service:
+            walk.remember(macs=walk.memo.macs or list(read_hardware(walk.session).ethernet_macs))
+    except BmcError as error:
+        if not walk.is_untouched:
+            raise
+        return Failed([as_finding(error)])
+    if not walk.in_service:
+        walk.check_before_write()
+        walk.record_absence(borrowed=True)
+    return Done()
+
+
+def _drain(walk: MemberWalk) -> Outcome:
+    if not walk.in_service:
+        return Done()
+    if outcome := walk.drain.await_idle(fresh=False):
+        # It can be hours, and the BMC has few login slots.
+        walk.session.close()
+        return outcome
+    if walk.memo.absence.findings_before is None:
+        hardware = read_hardware(walk.session)
+        found = [*judge_hardware(walk.node, hardware, walk.profile), *_ask_the_host(walk)]
+        walk.record_absence(findings_before=_keys(found), bios_before=_right_bios_values(walk, hardware))
+    return Done()
+
+
+def _right_bios_values(walk: MemberWalk, hardware: Hardware) -> dict[str, str]:
+    boot, port = walk.profile.boot, walk.memo.boot_port
+    wanted = (boot.bios_values(port) if boot and port else {}) | walk.profile.bios
+    wrong = differing(hardware.bios or {}, wanted)
+    return {name: value for name, value in wanted.items() if name not in wrong}
+
+
+def _change(walk: MemberWalk) -> Outcome:
+    if outcome := continue_round(walk):
+        return outcome
+    survey = take_survey(walk.bmc, walk.target)
+    if found := obstacles(survey):
+        return Failed(found)
+    return start_round(walk, survey) if survey.changes else Done()
+
+
+def _verify(walk: MemberWalk) -> Outcome:
+    if not walk.in_service:
+        return walk.turn_off() or Done()
+    return walk.turn_on(None) or _judge_against_before(walk) or Done()
+
+
+def _judge_against_before(walk: MemberWalk) -> Outcome | None:
+    """Services and links take a while after a boot, so a new finding is given time to pass."""
+    found = _ask_the_host(walk)
+    if new := [each for each in _new(walk, found) if each.cause == "ssh.unreachable"]:
+        return walk.wait("waiting for SSH", walk.polling.ssh, walk.deadlines.ssh, new[0])
+    found += judge_hardware(walk.node, read_hardware(walk.session), walk.profile)
+    if new := _new(walk, found):
+        if not walk.overdue("health", walk.deadlines.read_back):
+            return Wait(walk.polling.bmc, f"waiting for {new[0].cause} to pass")
+        return Failed([replace(each, evidence=(*each.evidence, "it was not so before the rollout")) for each in new])
+    _bring_status_up_to_date(walk, found)
+    return None
+
+
+def _ask_the_host(walk: MemberWalk) -> list[Finding]:
+    try:
+        facts, _ = walk.probe(*(name for name in COMMANDS if name != "cloud_init"))
+    except SshError as error:
+        return [as_finding(error)]
+    except Halt as halt:
+        assert isinstance(halt.outcome, Failed)
+        return list(halt.outcome.findings)
+    return judge_host(walk.node.name, facts, walk.profile, walk.memo.os_disk_serial)
+
+
+def _keys(found: Iterable[Finding]) -> list[str]:
+    return sorted({f"{each.cause} {each.part or ''}".strip() for each in found if each.blocks})
+
+
+def _new(walk: MemberWalk, found: Iterable[Finding]) -> list[Finding]:
+    before = walk.memo.absence.findings_before or ()
+    return [each for each in found if each.blocks and _keys([each])[0] not in before]
+
+
+def _bring_status_up_to_date(walk: MemberWalk, found: list[Finding]) -> None:
+    status = walk.journal.record(walk.node.name).status
+    mended = _new(walk, status.findings) if walk.memo.absence.has_failed else []
+    kept = [
+        each
+        for each in status.findings
+        if each.cause not in _DRIFT and (each not in mended or each.cause.startswith("configure."))
+    ]
+    findings = (*kept, *(each for each in found if each.cause in _DRIFT))
+    if mended and not any_blocks(findings) and status.step == "verify":
+        status = replace(status, step=LAST_STEP, state=State.READY)
+    record_status(walk.journal, walk.node, walk.memo, replace(status, findings=findings))
+
+
+def _resume(walk: MemberWalk) -> Outcome:
+    if walk.own_jobs(walk.bmc.jobs()) or walk.upkeep.is_in_a_round:
+        return Failed([finding("bmc.job_running", "a job of this rollout is still staged, so the node stays drained")])
+    if reason := walk.drain.undo():
+        walk.note(finding("rollout.left_drained", f"somebody has drained it for: {reason}"))
+    walk.session.close()
+    return Done()
+
+
+def _soak(walk: MemberWalk) -> Outcome:
+    """A canary goes back to work, and is then judged again."""
+    if not (walk.is_canary and walk.in_service):
+        return Done()
+    member = walk.journal.rollouts.member(walk.node.name)
+    end = (member.since if member else 0) + walk.run.pace.soak
+    if (left := end - time.time()) > 0:
+        return Wait(min(left, walk.polling.maas), f"soaking until {time.strftime('%H:%M', time.localtime(end))}")
+    outcome = _judge_against_before(walk)
+    if isinstance(outcome, Failed):
+        walk.drain.begin_if_possible()
+    return outcome or Done()
+
+
+STEPS: Steps = {"check": _check, "drain": _drain, "change": _change, "verify": _verify, "resume": _resume, SOAK: _soak}

@@ -1,0 +1,130 @@
+"""Hands one change to the BMC, so that a crash or a lost reply never has it made twice."""
+
+from urllib.parse import urlsplit
+
+from provisioning.drivers.redfish import dell, devices, errors, updates
+from provisioning.journal.memo import Request
+from provisioning.model.changes import Change, Flash, MakeMirror, SetBios, SetPortMode
+from provisioning.model.hardware import Job
+from provisioning.rules.causes import finding
+from provisioning.rules.foreign_work import foreign_jobs, foreign_values
+from provisioning.workflows.engine.outcomes import Failed, Outcome, Wait
+from provisioning.workflows.failures import as_finding
+from provisioning.workflows.upkeep.walk import UpkeepWalk
+
+_MOST_UNANSWERED = 3
+
+
+def send(walk: UpkeepWalk, change: Change, jobs: list[Job]) -> Outcome:
+    if others := foreign_jobs(jobs, walk.upkeep.jobs):
+        return Failed(others)
+    if walk.upkeep.unanswered >= _MOST_UNANSWERED:
+        return Failed([finding("bmc.refused", f"{_MOST_UNANSWERED} requests to {change} made no job")])
+    is_flash = isinstance(change, Flash)
+    if is_flash and not walk.upload_slots.take(walk.node.name):
+        return Wait(walk.polling.power, "waiting for its turn to upload")
+    try:
+        walk.check_before_write()
+        if isinstance(change, SetBios) and (failed := _clear_own_pending_values(walk, change)):
+            return failed
+        with walk.journal.transaction():
+            walk.announce(str(change))
+            walk.record_upkeep(request=Request(str(change), change.job_kind, [each.id for each in jobs]))
+        job_id = _request(walk, change)
+    except errors.Unsupported as error:
+        walk.record_upkeep(request=None)
+        return Failed([as_finding(error)])
+    except errors.Refused as error:
+        walk.record_upkeep(request=None)
+        if not walk.is_last_refusal:
+            raise
+        return Failed([as_finding(error)])
+    finally:
+        walk.upload_slots.give_back(walk.node.name)
+    if job_id:
+        _take_as_ours(walk, [job_id])
+    return Wait(walk.polling.power, f"waiting for the job to {change}")
+
+
+def _clear_own_pending_values(walk: UpkeepWalk, change: SetBios) -> Failed | None:
+    """An iDRAC makes no job for values that are pending already."""
+    if pending := walk.bmc.pending_bios():
+        if others := foreign_values(pending, change.values):
+            return Failed(others)
+        walk.announce("drop staged values that have no job")
+        walk.bmc.clear_pending_bios()
+    return None
+
+
+def _request(walk: UpkeepWalk, change: Change) -> str | None:
+    match change:
+        case Flash():
+            return _hand_over(walk, change)
+        case SetPortMode(port, mode):
+            return devices.stage_port_mode(walk.bmc, port, mode)
+        case MakeMirror(controller):
+            return devices.stage_mirror(walk.bmc, controller)
+    try:
+        return walk.bmc.stage_bios(change.values)
+    except errors.Refused as error:
+        if not (change.locked_for_now and error.message_ids & dell.DEPENDS_ON_ANOTHER_VALUE):
+            raise
+    # The rest follows in another round.
+    return walk.bmc.stage_bios(
+        {name: each for name, each in change.values.items() if name not in change.locked_for_now}
+    )
+
+
+def _hand_over(walk: UpkeepWalk, flash: Flash) -> str | None:
+    wanted, file, at_once = flash.wanted, walk.packages[flash.wanted], flash.activation == "immediate"
+    if file and walk.site.settings.bmc.firmware_transfer == "upload" and updates.takes_uploads(walk.bmc):
+        name = (urlsplit(str(wanted.package)).path if wanted.scheme else file.name).rpartition("/")[2]
+        return updates.upload(walk.bmc, file, name, str(wanted.checksum), walk.deadlines.upload, at_once=at_once)
+    if wanted.scheme is None:
+        raise errors.Unsupported(f"this BMC takes no upload, so the package of {wanted} must be a URL")
+    return updates.pull(walk.bmc, str(wanted.package), at_once=at_once)
+
+
+def find_own_jobs(walk: UpkeepWalk, jobs: list[Job]) -> Wait | None:
+    """Those of the last request: its reply may have been lost, and one package can make a job for each device."""
+    if (request := walk.upkeep.request) is None:
+        return None
+    known = {*request.jobs_before, *walk.upkeep.jobs}
+    if new := [each.id for each in jobs if each.id not in known and each.kind == request.job_kind]:
+        _take_as_ours(walk, new)
+    if request.change in walk.upkeep.round:
+        return None
+    if not walk.has_waited_for_a_job("unanswered"):
+        return Wait(walk.polling.bmc, f"looking for the job to {request.change}")
+    walk.stop_clocks("unanswered")
+    walk.record_upkeep(request=None, unanswered=walk.upkeep.unanswered + 1)
+    walk.survey = None
+    return None
+
+
+def _take_as_ours(walk: UpkeepWalk, job_ids: list[str]) -> None:
+    upkeep = walk.upkeep
+    assert upkeep.request
+    change = upkeep.request.change
+    walk.record_upkeep(
+        jobs=upkeep.jobs | dict.fromkeys(job_ids, change),
+        round=upkeep.round | {change: upkeep.request.job_kind},
+        sent=list(dict.fromkeys([*upkeep.sent, change])),
+        unanswered=0,
+    )
+
+
+def withdraw_staged_jobs(walk: UpkeepWalk) -> Outcome | None:
+    """Ends the round, so that no later reboot applies half of it. None once no job of ours is left."""
+    jobs = walk.bmc.jobs()
+    if wait := find_own_jobs(walk, jobs):
+        return wait
+    left = [each for each in walk.own_jobs(jobs) if not each.finished]
+    for job in (each for each in left if not each.writing):
+        walk.announce(f"delete the job {job.id}")
+        walk.bmc.delete_job(job)
+    if left:
+        late = finding("bmc.job_running", str(left[0]))
+        return walk.wait("withdrawing its jobs", walk.polling.power, walk.deadlines.flash, late)
+    walk.remember(upkeep=walk.upkeep.between_rounds())
+    return None

@@ -1,0 +1,129 @@
+"""Reads what a server has, and says what must change. Writes nothing."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from provisioning.drivers.redfish import devices, errors, parts
+from provisioning.drivers.redfish.bios_registry import read_registry
+from provisioning.drivers.redfish.control import Control
+from provisioning.drivers.redfish.network import NetworkReader
+from provisioning.drivers.redfish.server import Server
+from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.changes import Change, Flash, SetBios
+from provisioning.model.findings import Finding, any_blocks
+from provisioning.model.hardware import BiosValue, Hardware, Nic
+from provisioning.model.profile import Boot, Profile
+from provisioning.rules import firmware
+from provisioning.rules.bios_values import check_bios, differing, judge_bios
+from provisioning.rules.boot_port import boot_order, boot_order_values, boot_values
+from provisioning.rules.causes import finding
+from provisioning.rules.devices import mirror_change, port_mode_changes
+
+BOOT_ORDER = "boot order"
+
+
+@dataclass(frozen=True)
+class Target:
+    firmware: Sequence[FirmwareVersion] = ()
+    downgrades: Container[str] = ()
+    """The baseline entries that may replace a newer version."""
+    bios: Mapping[str, str] = field(default_factory=dict)
+    boot: Boot | None = None
+    boot_port: str | None = None
+    devices_of: Profile | None = None
+    """Its port modes and its mirror."""
+
+
+@dataclass
+class Survey:
+    changes: list[Change] = field(default_factory=list)
+    """In the order of their turns."""
+    findings: list[Finding] = field(default_factory=list)
+    downgrades: list[Flash] = field(default_factory=list)
+    """Left out of the changes."""
+    bios_drift: dict[str, tuple[BiosValue, str]] = field(default_factory=dict)
+    """What each value is, and what it should be."""
+    is_dell: bool = True
+
+    @property
+    def problems(self) -> list[Finding]:
+        return [each for each in self.findings if each.blocks]
+
+    @property
+    def flashes(self) -> list[Flash]:
+        return [each for each in self.changes if isinstance(each, Flash)]
+
+
+def take_survey(control: Control, target: Target, just_read: Hardware | None = None) -> Survey:
+    server, seen = control.server(), just_read or Hardware()
+    survey = Survey(is_dell=server.is_dell)
+    if target.firmware:
+        _survey_firmware(survey, server, target, seen)
+    if target.bios or target.boot:
+        _survey_bios(survey, server, target, seen.bios or parts.bios(server) or {})
+    if target.devices_of and server.is_dell:
+        _survey_devices(survey, server, target.devices_of, seen)
+    survey.changes.sort(key=lambda each: each.turn)
+    return survey
+
+
+def _survey_firmware(survey: Survey, server: Server, target: Target, seen: Hardware) -> None:
+    installed = seen.firmware or parts.firmware(server) or ()
+    survey.findings += [
+        *firmware.judge_firmware(installed, target.firmware),
+        *firmware.judge_overlaps(installed, target.firmware),
+    ]
+    for flash in firmware.flashes_for(installed, target.firmware):
+        if any(each.version is None for each in flash.devices):
+            raise errors.Busy(f"the BMC gives no version of {flash.wanted.component}")
+        is_barred = flash.may_downgrade and str(flash.wanted) not in target.downgrades
+        survey.downgrades += [flash] if is_barred else []
+        survey.changes += [] if is_barred else [flash]
+
+
+def _survey_bios(survey: Survey, server: Server, target: Target, present: Mapping[str, BiosValue]) -> None:
+    wanted, order = dict(target.bios), boot_order_values(present, target.boot) if target.boot else {}
+    if target.boot and target.boot_port:
+        if (for_boot := boot_values(present, target.boot, target.boot_port)) is None:
+            evidence = "this BIOS lacks Dell's settings for the boot port"
+            survey.findings.append(finding("bios.boot_port_not_set", evidence, part=target.boot_port))
+        wanted = (for_boot or {}) | wanted
+    survey.findings += judge_bios(present, wanted)
+    survey.bios_drift = {name: (present.get(name), value) for name, value in differing(present, wanted).items()}
+    if order:
+        survey.bios_drift[BOOT_ORDER] = ",".join(boot_order(present)), ",".join(order.values())
+    if not survey.bios_drift:
+        return
+    checked = check_bios(
+        {**present, **dict.fromkeys(order.keys() & present.keys(), "")}, wanted | order, read_registry(server)
+    )
+    if isinstance(checked, SetBios):
+        survey.changes.append(checked)
+    elif not any(map(firmware.is_of_the_bios, survey.flashes)):
+        # Otherwise the new BIOS may know what this one does not.
+        survey.findings += checked
+
+
+def _survey_devices(survey: Survey, server: Server, profile: Profile, seen: Hardware) -> None:
+    if profile.port_modes:
+        survey.changes += port_mode_changes(seen.nics or _nics(server), profile.port_modes)
+    if profile.os_mirror:
+        change = mirror_change(devices.controllers_matching(server, profile.os_mirror), profile)
+        survey.findings += [change] if isinstance(change, Finding) else []
+        survey.changes += [] if change is None or isinstance(change, Finding) else [change]
+
+
+def _nics(server: Server) -> Sequence[Nic]:
+    reader = NetworkReader(server)
+    nics = reader.read()
+    if reader.problem:
+        raise errors.Busy(f"cannot read the network ports: {reader.problem}")
+    return nics or ()
+
+
+def obstacles(survey: Survey) -> list[Finding]:
+    """For a command whose only job is these changes."""
+    found = survey.problems + list(map(firmware.judge_downgrade, survey.downgrades))
+    if survey.changes and not survey.is_dell and not any_blocks(found):
+        found.append(finding("bmc.unsupported", "firmware and BIOS values are written only to Dell's iDRAC"))
+    return found

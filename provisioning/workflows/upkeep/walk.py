@@ -1,0 +1,93 @@
+"""A walk that changes its server through the BMC's jobs."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from provisioning.drivers.package_store import checked_file
+from provisioning.drivers.redfish import errors
+from provisioning.journal.memo import Upkeep
+from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.errors import RackctlError
+from provisioning.model.hardware import Job
+from provisioning.model.node import Node
+from provisioning.model.status import NodeStatus
+from provisioning.site.folder import Site
+from provisioning.workflows.engine.outcomes import Outcome
+from provisioning.workflows.engine.scheduler import in_parallel
+from provisioning.workflows.engine.slots import Slots
+from provisioning.workflows.engine.walk import Steps
+from provisioning.workflows.upkeep.survey import Survey, Target
+from provisioning.workflows.walks.bmc import BmcRun, BmcWalk
+
+PackageFiles = Mapping[FirmwareVersion, Path | None]
+_DOWNLOADS_AT_ONCE = 4
+_POLLS_FOR_A_JOB_TO_APPEAR = 6
+
+
+def fetch_packages(site: Site, baseline: Iterable[FirmwareVersion]) -> PackageFiles:
+    """Every package is checked before the first node is touched."""
+    wanted = [each for each in dict.fromkeys(baseline) if each.package]
+    for each in wanted:
+        if site.settings.bmc.firmware_transfer == "pull" and each.scheme is None:
+            raise RackctlError(f"bmc.firmware_transfer is pull, and the package of {each} is a file. Give its URL.")
+    downloads = site.state_folder / "packages"
+    files = in_parallel(
+        lambda each: checked_file(each, site.folder, downloads), wanted, _DOWNLOADS_AT_ONCE, threading.Event()
+    )
+    return dict(zip(wanted, files, strict=True))
+
+
+@dataclass(frozen=True)
+class UpkeepRun(BmcRun):
+    packages: PackageFiles
+    upload_slots: Slots
+
+
+class UpkeepWalk(BmcWalk):
+    boots_to: str | None = "setup"
+    """A blank server is sent to its BIOS setup, since left alone it would reach PXE and enlist itself."""
+
+    def __init__(self, run: UpkeepRun, node: Node, steps: Steps, start: NodeStatus) -> None:
+        super().__init__(run, node, steps, start)
+        self.packages, self.upload_slots = run.packages, run.upload_slots
+        self.survey: Survey | None = None
+        """What the present round was planned from, or what was read back after the last."""
+
+    @property
+    def target(self) -> Target:
+        raise NotImplementedError
+
+    @property
+    def upkeep(self) -> Upkeep:
+        return self.memo.upkeep
+
+    def record_upkeep(self, **changes: Any) -> None:
+        self.remember(upkeep=replace(self.upkeep, **changes))
+
+    @property
+    def outage_deadline(self) -> float:
+        """An iDRAC is away for minutes after its own update."""
+        return self.deadlines.flash if self.upkeep.flashes else self.deadlines.outage
+
+    def has_waited_for_a_job(self, clock: str) -> bool:
+        """A new job can be missing from the queue for a moment."""
+        return self.overdue(clock, self.polling.bmc * _POLLS_FOR_A_JOB_TO_APPEAR)
+
+    def is_outage(self, error: Exception) -> bool:
+        restarting = isinstance(error, errors.Refused) and error.status in (401, 404) and self.upkeep.flashes
+        if is_outage := restarting or super().is_outage(error):
+            self.stop_clocks("read back")
+        return is_outage
+
+    def round_ended(self, *, host_is_on: bool) -> None:
+        """Called in the transaction that records it."""
+
+    def stop_host(self) -> Outcome | None:
+        """None once it is off."""
+        return self.turn_off()
+
+    def own_jobs(self, jobs: Iterable[Job]) -> list[Job]:
+        return [each for each in jobs if each.id in self.upkeep.jobs]

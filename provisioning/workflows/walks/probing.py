@@ -1,0 +1,37 @@
+"""A walk that can ask the installed system about itself."""
+
+from dataclasses import dataclass
+
+from provisioning.drivers.ssh import probe as host_probe
+from provisioning.drivers.ssh.client import SshClient
+from provisioning.model.host import HostFacts
+from provisioning.model.node import Node
+from provisioning.model.profile import Profile
+from provisioning.model.status import NodeStatus
+from provisioning.rules.host import wrong_machine
+from provisioning.workflows.engine.outcomes import Failed, Halt
+from provisioning.workflows.engine.walk import Steps
+from provisioning.workflows.walks.leased import LeasedWalk, Run
+
+
+@dataclass(frozen=True)
+class ProbingRun(Run):
+    ssh: SshClient
+
+
+class ProbingWalk(LeasedWalk):
+    def __init__(self, run: ProbingRun, node: Node, steps: Steps, start: NodeStatus) -> None:
+        super().__init__(run, node, steps, start)
+        self._ssh = run.ssh
+        self.profile = run.site.profile_of(node) or Profile()
+
+    def probe(self, *names: str, address: str | None = None) -> tuple[HostFacts, str]:
+        """The named facts and the host key. Stops the node if another machine answers."""
+        asked = {name: host_probe.COMMANDS[name] for name in ("hostname", "service_tag", *names)}
+        answers = self._ssh.run(
+            str(address or self.memo.address_given(self.node.ip)), self.journal.host_keys.get(self.node.name), asked
+        )
+        facts = host_probe.parse(answers, asked)
+        if stranger := wrong_machine(self.node.name, self.memo.service_tag, facts):
+            raise Halt(Failed([stranger]))
+        return facts, answers.host_key

@@ -1,0 +1,20 @@
+---
+argument_specs:
+  main:
+    short_description: The profile's BIOS values, rolled out in waves
+    options:
+      bios_site:
+        description: The site's folder. By default, the one that the inventory names.
+        type: path
+      bios_pace:
+        description: Any of the keys under `rollout` in site.yml, for this run.
+        type: dict
+        default: {}
+      bios_go_on:
+        description: Go on after a halt.
+        type: bool
+        default: false
+      bios_in_service:
+        description: Also reboot nodes in service that no scheduler has, which you have drained.
+        type: bool
+        default: false

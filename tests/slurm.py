@@ -1,0 +1,95 @@
+"""A real Slurm, with its own munge, in a network namespace of its own."""
+
+import os
+import shlex
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tests.harness import need, wait_until
+
+_SETTINGS = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+ReturnToService=0
+PartitionName=all Nodes=ALL Default=YES MaxTime=60 State=UP
+"""
+
+
+class Slurm:
+    def __init__(self, stack, folder, names):
+        self._stack, self.folder, self._slurmds = stack, folder, {}
+        nodes = (
+            f"NodeName={name} NodeAddr=127.0.0.1 NodeHostname={name} Port={7000 + at}\n"
+            for at, name in enumerate(names)
+        )
+        (folder / "slurm.conf").write_text(
+            "".join(nodes) + _SETTINGS.format(host=socket.gethostname().split(".")[0], folder=folder)
+        )
+        (folder / "state").mkdir()
+        (folder / "munge.key").write_bytes(os.urandom(128))
+        (folder / "munge.key").chmod(0o600)
+        # Slurm resolves no address on a host that has only 127.0.0.1.
+        script = f"ip link set lo up && ip address add 192.0.2.1/32 dev lo && touch {folder}/up && exec sleep infinity"
+        holder = self._start("unshare", "--net", "sh", "-c", script)
+        wait_until((folder / "up").exists, 20)
+        self.via = ["nsenter", f"--net=/proc/{holder.pid}/ns/net", "env", f"SLURM_CONF={folder}/slurm.conf"]
+        own = (f"--{each}-file={folder}/munge.{each}" for each in ("key", "pid", "seed"))
+        self._start("munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *own)
+        wait_until((folder / "munge.socket").exists, 20)
+        self.controller = self._start(*self.via, "slurmctld", "-D")
+        for name in names:
+            self._slurmds[name] = self._start(*self.via, "slurmd", "-D", "-N", name)
+        wait_until(lambda: self.run("sinfo --noheader --format=%T", check=False) == "idle", 60)
+
+    def _start(self, *command):
+        log = self._stack.enter_context((self.folder / "log").open("a"))
+        process = self._stack.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log))
+        self._stack.callback(process.kill)
+        return process
+
+    def run(self, command, check=True):
+        return subprocess.run(
+            [*self.via, *shlex.split(command)], capture_output=True, text=True, check=check
+        ).stdout.strip()
+
+    def state(self, name):
+        return self.run(f"sinfo --noheader --nodes={name} --format=%T,%E")
+
+    def start_job(self, name):
+        """Returns its id. It ends when `end_jobs` is called."""
+        script = f"until [ ! -d {self.folder} -o -e {self.folder}/end ]; do sleep 0.2; done"
+        job = self.run(f"sbatch --parsable --nodelist={name} --output=/dev/null --chdir=/ --wrap='{script}'")
+        wait_until(lambda: self.run(f"squeue --noheader --jobs={job} --format=%T") == "RUNNING")
+        return job
+
+    def end_jobs(self):
+        (self.folder / "end").touch()
+
+    def report_reboot(self, name):
+        self._slurmds[name].kill()
+        self._slurmds[name].wait()
+        self._slurmds[name] = self._start(*self.via, "slurmd", "-D", "-b", "-N", name)
+
+
+@contextmanager
+def running_slurm(*names):
+    if os.geteuid() != 0:
+        need(None, "root, for Slurm in a network namespace")
+    for program in ("slurmctld", "slurmd", "sbatch", "munged", "ip"):
+        need(program)
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        yield Slurm(stack, Path(folder), names)
