@@ -8,6 +8,19 @@
     infiniband_reboot_follows: >-
       {{ nvidia_driver_gpus | int > 0 and 'nvidia_driver' not in ansible_skip_tags
       and ansible_run_tags | intersect(['all', 'nvidia_driver']) | length > 0 }}
+  pre_tasks:
+    - name: Spare running GPU containers
+      ansible.builtin.include_role:
+        name: rackctl
+        tasks_from: spare_gpu_containers
+        apply: {tags: [always]}
+      when: not rackctl_may_disrupt | bool
+      tags: [always]
+
+    - name: Leave such a node until it is drained
+      ansible.builtin.meta: end_host
+      when: rackctl_gpu_containers.stdout | default('') != ''
+      tags: [always]
   roles:
     - {role: base, tags: [base]}
     - {role: zfs, tags: [zfs]}

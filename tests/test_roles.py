@@ -69,7 +69,7 @@ DOCA = "linux.mellanox.com/public/repo/doca/3.2.1/ubuntu22.04/x86_64"
 KEYS = {
     "nvidia_driver_key": f"https://{CUDA}/3bf863cc.pub",
     "dcgm_exporter_key": f"https://{CUDA}/3bf863cc.pub",
-    "infiniband_doca_key": f"https://{DOCA}/GPG-KEY-Mellanox.pub",
+    "infiniband_doca_key": [f"https://{DOCA}/doca_keyring.gpg", f"https://{DOCA}/GPG-KEY-Mellanox.pub"],
     "docker_key": "https://download.docker.com/linux/ubuntu/gpg",
 }
 AS_SHIPPED = KEYS | {

@@ -98,6 +98,10 @@ def replace_the_lost_drive(machine):
     [degraded] = passes(machine).reports
     assert "Ctrl_D2" in degraded.text
     assert "holds the OS" in refusal(machine, zfs_replace_with="OS")
+    published = machine.run("systemctl start rackctl-pool-state; cat /var/lib/prometheus/node-exporter/*.prom")
+    assert published == 'rackctl_zpool_state{zpool="tank",state="degraded"} 1'
+    machine.run("mkdir -p /data/sets/old; echo kept >/data/sets/old/file")
+    assert "/data/sets is in use, and tank/sets/new would hide it" in refusal(machine, zfs_datasets={"sets/new": {}})
 
     passes(machine, zfs_replace_with="NEW")
 

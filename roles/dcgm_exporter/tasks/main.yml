@@ -29,7 +29,7 @@
     name: rackctl
     tasks_from: unmet
   vars:
-    rackctl_unmet: DCGM needs a working driver and Docker with NVIDIA's runtime, from the nvidia_driver and docker roles
+    rackctl_unmet: DCGM needs a working driver and Docker with its present settings, from the nvidia_driver and docker roles
   when: dcgm_exporter_lacks_its_base
 
 - name: Leave the rest until it can
@@ -44,6 +44,12 @@
     # Later versions split into more packages, which depend on each other exactly.
     pin: {"*dcgm*": "{{ dcgm_exporter_pin }}", datacenter-gpu-manager-*: "{{ dcgm_exporter_pin }}", nv-hostengine: "{{ dcgm_exporter_pin }}"}
     hold: [datacenter-gpu-manager-*]
+    defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'replacing' }}"
+  register: dcgm_exporter_install
+
+- name: Leave the rest until the node is drained
+  ansible.builtin.meta: end_role
+  when: dcgm_exporter_install.deferred
 
 - name: Pull the exporter's image
   ansible.builtin.command:

@@ -38,6 +38,13 @@
   register: docker_toolkit
   when: docker_nvidia_runtime | bool
 
+- name: Ask whether an engine is running  # noqa: command-instead-of-module
+  ansible.builtin.command: systemctl is-active docker.service
+  register: docker_state
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
 # Before the engine, whose package starts it at once and would otherwise fill the OS disk.
 - name: Write Docker's settings
   config_files:
@@ -45,6 +52,9 @@
       /etc/docker/daemon.json: "{{ lookup('template', 'daemon.json.j2') }}"
       /etc/systemd/system/docker.service.d/rackctl.conf: "{{ lookup('template', 'docker.conf.j2') if docker_data_root_is_mounted | bool else none }}"
     backup: true
+    # The next crash or reboot would apply them, and another data root hides the images.
+    defer: "{{ docker_state.rc == 0 and not rackctl_may_disrupt | bool }}"
+  register: docker_files
 
 - name: Install the engine
   pinned_packages:
@@ -72,4 +82,4 @@
   failed_when: >-
     docker_info.rc != 0 or docker_info.stdout.split()[0] != docker_settings['data-root']
     or (docker_nvidia_runtime | bool and 'nvidia' not in docker_info.stdout.split())
-  when: not (ansible_check_mode or docker_service.deferred)
+  when: not (ansible_check_mode or docker_files.deferred or docker_service.deferred)

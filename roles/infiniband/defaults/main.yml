@@ -7,7 +7,8 @@ infiniband_doca_repository: >-
   ansible_facts.distribution | lower }}{{ ansible_facts.distribution_version.split('.')[0] if
   ansible_facts.distribution == 'Debian' else ansible_facts.distribution_version }}/x86_64
 infiniband_doca_key: >-
-  {{ infiniband_doca_repository | replace('http://linux.', 'https://linux.') }}/GPG-KEY-Mellanox.pub
+  {{ [infiniband_doca_repository | replace('http://linux.', 'https://linux.')]
+  | product(['doca_keyring.gpg', 'GPG-KEY-Mellanox.pub']) | map('join', '/') }}
 infiniband_inbox_packages: >-
   {{ ['rdma-core', 'ibverbs-providers', 'ibverbs-utils', 'infiniband-diags', 'perftest'] +
   (['linux-modules-extra-' ~ rackctl_kernel] if ansible_facts.distribution == 'Ubuntu' else []) }}

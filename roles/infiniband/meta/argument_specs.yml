@@ -20,8 +20,9 @@ argument_specs:
         description: A flat apt repository, by default NVIDIA's for that version. Empty if the node has one already.
         type: str
       infiniband_doca_key:
-        description: The URL of that repository's key, by default beside it.
-        type: str
+        description: >-
+          The URL of that repository's key, or a list to try in turn. By default, the two beside it that NVIDIA has used.
+        type: raw
       infiniband_inbox_packages:
         description: The packages of the in-box stack, by default rdma-core, its tools and the kernel's extra modules.
         type: list

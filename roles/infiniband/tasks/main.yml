@@ -16,7 +16,7 @@
       else dict(infiniband_inbox_packages | product(['*'])) }}
     hold: "{{ ['doca-*', 'mlnx-*'] if infiniband_is_doca else [] }}"
     recommends: "{{ infiniband_is_doca }}"
-    defer: "{{ 'installing' if infiniband_is_doca and not rackctl_may_disrupt | bool else 'nothing' }}"
+    defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'installing' if infiniband_is_doca else 'replacing' }}"
   register: infiniband_packages
 
 - name: Leave the rest until the node is drained

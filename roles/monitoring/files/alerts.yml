@@ -24,7 +24,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The pool on {{ $labels.node }} is over 95% full"}
       - alert: PoolDegraded
-        expr: node_zfs_zpool_state{state!="online"} == 1
+        expr: rackctl_zpool_state{state!="online"} == 1 or node_zfs_zpool_state{state!="online"} == 1
         for: 2m
         labels: {severity: fault}
         annotations: {summary: "The pool {{ $labels.zpool }} on {{ $labels.node }} is {{ $labels.state }}"}

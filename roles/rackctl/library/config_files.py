@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.reports import deferred
 
 DOCUMENTATION = """
 module: config_files
@@ -13,6 +14,7 @@ description: Scripts become executable. systemd reads its settings again if one 
 options:
   files: {description: "The text of each file by its path, or null to remove the file.", type: dict, required: true}
   backup: {description: Keep a dated copy of a file that is replaced., type: bool, default: false}
+  defer: {description: Report the files that differ in place of writing them., type: bool, default: false}
 """
 
 
@@ -33,8 +35,9 @@ def _replace(module: Any, path: Path, text: str | None) -> None:
 
 
 def main() -> None:
+    switch = {"type": "bool", "default": False}
     module = AnsibleModule(
-        argument_spec={"files": {"type": "dict", "required": True}, "backup": {"type": "bool", "default": False}},
+        argument_spec={"files": {"type": "dict", "required": True}, "backup": switch, "defer": switch},
         supports_check_mode=True,
     )
     differences = []
@@ -45,12 +48,14 @@ def main() -> None:
             differences.append(
                 {"before_header": name, "after_header": name, "before": before or "", "after": text or ""}
             )
-            if not module.check_mode:
+            if not (module.check_mode or module.params["defer"]):
                 _replace(module, path, text)
     written = [each["after_header"] for each in differences]
+    if module.params["defer"]:
+        module.exit_json(changed=False, written=[], **deferred(module, *(f"change {name}" for name in written)))
     if not module.check_mode and any(name.startswith("/etc/systemd/") for name in written):
         module.run_command(["systemctl", "daemon-reload"], check_rc=True)
-    module.exit_json(changed=bool(written), written=written, **({"diff": differences} if module._diff else {}))
+    module.exit_json(changed=bool(written), written=written, deferred=False, **({"diff": differences} if module._diff else {}))
 
 
 if __name__ == "__main__":

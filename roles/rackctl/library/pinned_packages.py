@@ -21,7 +21,9 @@ options:
   pin: {description: Patterns of further packages with the version that they get if they have it., type: dict}
   hold: {description: Patterns of the installed packages to hold., type: list}
   recommends: {description: Install recommended packages too., type: bool, default: false}
-  repository: {description: "Its url, suite and the URL of its key. With an empty url, none is added.", type: dict}
+  repository:
+    description: Its url, suite and the URL of its key, or a list of those to try in turn. With no url, none is added.
+    type: dict
   defer:
     description: What to report in place of doing it.
     choices: [nothing, replacing, installing]
@@ -44,6 +46,8 @@ class Installation:
         self._wanted = {name: str(version) for name, version in self._options["install"].items()}
         pins = self._wanted | {pattern: str(version) for pattern, version in self._options["pin"].items()}
         self._pins = {pattern: version for pattern, version in pins.items() if version != "*"}
+        key = self._options["repository"].get("key", "")
+        self._keys: list[str] = key if isinstance(key, list) and key else [key or ""]
         self._stem = f"rackctl-{self._options['name']}"
         self.done: list[str] = []
 
@@ -53,7 +57,7 @@ class Installation:
             "name": [self._options["name"]],
             "package": [*self._wanted, *self._pins, *self._options["first"], *self._options["hold"]],
             "version": self._pins.values(),
-            "URL": [repository["url"], repository["key"]] if repository.get("url") else [],
+            "URL": [repository["url"], *self._keys] if repository.get("url") else [],
             "suite": [repository["suite"]] if repository.get("url") else [],
         }
         for kind, texts in values.items():
@@ -78,7 +82,9 @@ class Installation:
             else f"install {name} {version}".removesuffix(" *")
             for name, version in missing.items()
         ]
-        if missing and (defer == "installing" or (defer == "replacing" and missing.keys() & installed.keys())):
+        # Finishing an install that broke off runs its scripts, which may restart anything.
+        disturbs = missing.keys() & installed.keys() or not all(each.is_configured for each in installed.values())
+        if missing and (defer == "installing" or (defer == "replacing" and disturbs)):
             return actions
         self._add_repository()
         self._write_pins()
@@ -97,13 +103,22 @@ class Installation:
         if not repository.get("url") or _is_listed_elsewhere(repository["url"], listing):
             if listing.exists():
                 self._write(listing, None)
-            return
+            return None
+        heading, failures = listing.read_text().partition("\n")[0] if listing.exists() else "", []
+        for key in sorted(self._keys, key=lambda each: not heading.endswith(f" {each}")):
+            try:
+                return self._list_with_key(listing, key)
+            except AptError as error:
+                failures.append(str(error))
+        raise AptError("\n".join([*failures, "If the vendor has a new key, name it in the role's key variable."]))
+
+    def _list_with_key(self, listing: Path, key: str) -> None:
         # The key is fetched again only if its address changes, so a server cannot swap it unnoticed.
-        heading = f"# Managed by rackctl. The key is from {repository['key']}\n"
+        repository, heading = self._options["repository"], f"# Managed by rackctl. The key is from {key}\n"
         before = listing.read_text() if listing.exists() else None
         keys = [path for path in _key_files(self._stem) if path.exists() and f"={path}]" in (before or "")]
         if not (keys and before and before.startswith(heading)):
-            keys = [self._fetch_key(repository["key"])]
+            keys = [self._fetch_key(key)]
         text = f"{heading}deb [signed-by={keys[0]}] {repository['url']} {repository['suite']}\n"
         if self._write(listing, text) and not self._module.check_mode:
             try:

@@ -12,4 +12,5 @@ zfs_datasets: {docker: {}, scratch: {recordsize: 1M}}
 zfs_replace_with: []
 zfs_arc_max_mib: 65536
 zfs_scrub_calendar: monthly
+zfs_metrics_folder: "{{ node_exporter_textfile_folder | default('/var/lib/prometheus/node-exporter') }}"
 zfs_versions: {jammy: 2.1.5, bookworm: 2.1.11}

@@ -38,6 +38,12 @@ def _same(shown: str, wanted: str) -> bool:
     return shown == wanted or {shown, wanted} in ({"posix", "posixacl"}, {"0", "none"})
 
 
+def _require_free(place: str, what: str, other_way: str = "change zfs_datasets") -> None:
+    """OpenZFS mounts over files without a word."""
+    if place.startswith("/") and (os.path.ismount(place) or any(files for _, _, files in os.walk(place))):
+        raise Refusal(f"{place} is in use, and {what} would hide it. Move its files away, or {other_way}.")
+
+
 class Pool:
     def __init__(self, module: Any) -> None:
         self._module, self._options, self._name = module, module.params, module.params["name"]
@@ -106,19 +112,29 @@ class Pool:
         return names
 
     def _require_free_mountpoint(self) -> None:
-        place = Path(self._options["mountpoint"])
-        if os.path.ismount(place) or any(files for _, _, files in os.walk(place)):
-            raise Refusal(f"{place} is in use, and the pool would hide it. Empty it, or set zfs_mountpoint.")
+        _require_free(self._options["mountpoint"], "the pool", "set zfs_mountpoint")
+
+    def _create(self, dataset: str, properties: dict[str, Any], existing: list[str]) -> None:
+        parent = max((each for each in existing if dataset.startswith(f"{each}/")), key=len)
+        # Its missing parents are made with it, so the highest of them covers the most.
+        highest = dataset[len(parent) + 1 :].partition("/")[0]
+        places = [f"{self._get(parent, 'mountpoint')['mountpoint']}/{highest}"]
+        if "mountpoint" in properties:
+            places = [*places[: f"{parent}/{highest}" != dataset], str(properties["mountpoint"])]
+        for place in places:
+            _require_free(place, dataset)
+        self._change("zfs", "create", "-p", *_flags("-o", properties), dataset)
 
     def _set_up_datasets(self) -> None:
-        rows = self._read("zfs", "list", "-H", "-d", "8", "-o", "name", self._name).splitlines()
         self._set(self._name, self._options["properties"] | {"mountpoint": self._options["mountpoint"]})
         for name, properties in self._options["datasets"].items():
+            rows = self._read("zfs", "list", "-H", "-d", "8", "-o", "name", self._name).splitlines()
             if f"{self._name}/{name}" not in rows:
-                self._change("zfs", "create", "-p", *_flags("-o", properties or {}), f"{self._name}/{name}")
+                self._create(f"{self._name}/{name}", properties or {}, rows)
             elif properties:
                 self._set(f"{self._name}/{name}", properties)
         for name in self._unmounted():
+            _require_free(self._get(name, "mountpoint")["mountpoint"], name)
             self._change("zfs", "mount", name)
 
     def _get(self, dataset: str, *names: str) -> dict[str, str]:
@@ -132,8 +148,10 @@ class Pool:
                 continue
             if name == "mountpoint" and not self._options["may_disrupt"]:
                 self.left.append(f"move {dataset} from {shown[name]} to {value}")
-            else:
-                self._change("zfs", "set", f"{name}={_text(value)}", dataset)
+                continue
+            if name == "mountpoint":
+                _require_free(str(value), dataset)
+            self._change("zfs", "set", f"{name}={_text(value)}", dataset)
 
     def _unmounted(self) -> list[str]:
         ours = [self._name, *(f"{self._name}/{name}" for name in self._options["datasets"])]

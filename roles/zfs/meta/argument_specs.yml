@@ -57,6 +57,9 @@ argument_specs:
         description: When to scrub, as systemd's OnCalendar. Nodes spread themselves over the following day.
         type: str
         default: monthly
+      zfs_metrics_folder:
+        description: Where the pool's state is published. By default, the node exporter's folder for that.
+        type: path
       zfs_versions:
         description: The version of zfsutils-linux for each release. The module comes with Ubuntu's kernel.
         type: dict

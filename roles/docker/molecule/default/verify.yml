@@ -25,13 +25,13 @@
       ansible.builtin.command: docker exec job /busybox true
       register: docker_job
       changed_when: false
-      failed_when: "docker_job.rc != 0 or 'replace docker-ce' not in docker_engine.msg or 'restart docker' not in docker_service.msg"
+      failed_when: "docker_job.rc != 0 or 'replace docker-ce' not in docker_engine.msg or 'change /etc/docker/daemon.json' not in docker_files.msg"
 
     - name: End the job
       ansible.builtin.command: docker rm --force job
       changed_when: true
 
-    - name: Ask for those settings once drained, although the file has them already
+    - name: Ask for those settings once drained
       ansible.builtin.include_role:
         name: docker
       vars: {docker_log_max_size: 9m}

@@ -54,7 +54,8 @@
         systemd-run prometheus-node-exporter --web.listen-address=127.0.0.1:9101 --path.sysfs=/tmp/sys \
           --path.procfs=/tmp/proc --collector.disable-defaults --collector.infiniband --collector.zfs
         until busybox wget -q -O /tmp/metrics http://127.0.0.1:9101/metrics; do sleep 0.5; done
-        grep -x 'node_zfs_zpool_state{state="degraded",zpool="tank"} 1' /tmp/metrics
+        # The older exporter has no such metric, which is why the zfs role publishes its own.
+        grep 'build_info.*version="1.3.1"' /tmp/metrics || grep -x 'node_zfs_zpool_state{state="degraded",zpool="tank"} 1' /tmp/metrics
         for metric in $(grep -ohE 'node_infiniband_\w+' /etc/prometheus/rackctl/alerts.yml /var/lib/grafana/dashboards/*); do
           grep "^$metric{" /tmp/metrics
         done

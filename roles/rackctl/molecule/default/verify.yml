@@ -50,6 +50,35 @@
       changed_when: false
       failed_when: rackctl_versions.stdout.split() != ['1.18.2-1', 'hi', '1.18.2-1', 'hi']
 
+    - name: Try the keys in turn
+      pinned_packages:
+        name: cuda
+        repository:
+          url: http://127.0.0.1:8099/cuda
+          suite: /
+          key: "{{ ['absent', 'another.asc', 'cuda/3bf863cc.pub'] | map('regex_replace', '^', 'http://127.0.0.1:8099/') }}"
+        install: {nvidia-persistenced: 580.126.16-*}
+
+    - name: Stand in for a Docker with systemd's cgroup driver, and three containers
+      config_files:
+        files:
+          /usr/local/bin/docker: |
+            #!/bin/sh
+            case $1 in
+              info) echo systemd ;;
+              ps) echo 1 ;;
+              *) printf '/gpu-free runc []\n/with-gpus runc [{ -1 [] [[gpu]] map[]}]\n/with-runtime nvidia []\n' ;;
+            esac
+
+    - name: Look at them
+      ansible.builtin.include_role:
+        name: rackctl
+        tasks_from: spare_gpu_containers
+
+    - name: Require that the two with GPUs were found
+      ansible.builtin.assert:
+        that: rackctl_gpu_containers.stdout_lines == ['with-gpus', 'with-runtime']
+
     - name: Change a service's file, as a run that then broke off would
       config_files:
         files: {/etc/new/folder/settings: "{{ '{{ 7*7 }}' }}"}

@@ -102,12 +102,17 @@ tests:
       - {series: 'node_zfs_zpool_state{node="a", zpool="tank", state="degraded"}', values: "1+0x5"}
       - {series: 'node_zfs_zpool_state{node="b", zpool="tank", state="online"}', values: "1+0x5"}
       - {series: 'node_zfs_zpool_state{node="b", zpool="tank", state="degraded"}', values: "0+0x5"}
+      - {series: 'rackctl_zpool_state{node="a", zpool="tank", state="degraded"}', values: "1+0x5"}
+      - {series: 'rackctl_zpool_state{node="b", zpool="tank", state="online"}', values: "1+0x5"}
+      - {series: 'rackctl_zpool_state{node="c", zpool="tank", state="unknown"}', values: "1+0x5"}
     alert_rule_test:
       - eval_time: 4m
         alertname: PoolDegraded
         exp_alerts:
           - exp_labels: {severity: "fault", node: "a", zpool: "tank", state: "degraded"}
             exp_annotations: {summary: "The pool tank on a is degraded"}
+          - exp_labels: {severity: "fault", node: "c", zpool: "tank", state: "unknown"}
+            exp_annotations: {summary: "The pool tank on c is unknown"}
   - name: A full disk, and a pool that no single dataset fills
     interval: 1m
     input_series:
