@@ -128,6 +128,7 @@ def test_a_bad_package_reaches_two_new_nodes_and_no_more(start_lab):
     found = sorted(stops(lab.up()).values())
 
     assert (found, len(flashes(lab))) == ([["firmware.unproven"]] * 3 + [["gpu.missing"]] * 2, 2)
+    assert (sorted(stops(lab.up()).values()), len(flashes(lab))) == (found, 2)
 
 
 def test_a_package_that_is_refused_leaves_nothing_staged(start_lab):

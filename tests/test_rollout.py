@@ -48,7 +48,8 @@ def test_waves_stay_within_the_budget_and_end_with_a_version_or_a_finding(start_
     assert max(len(each | {"gpu020"}) for each in moments) == 6
     assert moments[:2] == [{"gpu001"}, set()]
     assert not any("gpu020" in each for each in moments)
-    assert max(sum(name <= "gpu008" and name not in bad for name in each) for each in moments) == 3
+    racks = [{f"gpu{number:03}" for number in range(first, first + 8)} - set(bad) for first in (1, 9, 17)]
+    assert max(len(each & rack) for each in moments for rack in racks) == 3
     assert [sum(node["wave"] == wave for node in result.nodes.values()) for wave in range(4)] == [1, 2, 4, 17]
     assert [each["evidence"][1] for each in result.json["findings"]] == ["not on gpu[005,012]"]
     assert [(key, state) for key, state, _ in lab.tickets()] == [("gpu005-1", "open"), ("gpu012-1", "open")]
@@ -56,6 +57,7 @@ def test_waves_stay_within_the_budget_and_end_with_a_version_or_a_finding(start_
 
     before = flashes(lab)
     assert (stages(lab.run("firmware", "apply", "--yes")), flashes(lab)) == (stages(result), before)
+    assert lab.up(*bad).states == dict.fromkeys(bad, "failed")
     lab.repair(*bad)
     mended = roll_out(lab, "--max-unavailable", "25%")
     assert (mended.status, stages(mended), mended.json["findings"]) == (0, dict.fromkeys(bad, "done"), [])

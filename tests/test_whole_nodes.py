@@ -75,6 +75,7 @@ def change_the_driver_of_a_node_in_service(lab):
     assert "replace nvidia-fabricmanager 580.126.16-1ubuntu1 with 580.126.20" in notes(result)[waiting]
     assert waiting in notes(lab.run("configure", "gpu001", "--tags", "node_exporter", "--yes"))
     assert "Name the nodes" in lab.run("configure", "--in-service", "--yes").json["error"]
+    (lab.folder / "lab/drained/gpu001").touch()
     drained = lab.run("configure", "gpu001", "--tags", "nvidia_driver", "--in-service", "--yes")
     assert (drained.status, notes(drained), state()) == (0, {}, (0, "3\n580.126.20")), drained.out
 

@@ -27,7 +27,10 @@ def run(module: Any, kind: Kind) -> None:
     # So that a run which Ansible ends still logs out of every BMC.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        module.exit_json(**_roll_out(kind, module.params, check=module.check_mode))
+        result = _roll_out(kind, module.params, check=module.check_mode)
+        for warning in result["fleet"]:
+            module.warn(warning)
+        module.exit_json(**result)
     except RackctlError as error:
         module.fail_json(msg=str(error))
 
@@ -40,13 +43,13 @@ def _roll_out(kind: Kind, given: Mapping[str, Any], *, check: bool) -> dict[str,
         readings = take_readings(site, nodes, kind, lambda: None, allow_downgrade=bool(given.get("allow_downgrade")))
         planned = make_plan(site, kind, readings, pace)
         plan, findings = planned.plan, dict(planned.left_out)
-    changed, warnings = set(plan.group_by_node), []
+    changed, warnings = set(plan.group_by_node), [f"{each.nodes}: {each.reason}" for each in plan.cannot_mend]
     if changed and not check:
         order = workflow.Order(plan, pace, given["go_on"], given["in_service"])
         standing = workflow.apply(site, order, workflow.check_order(site, order), lambda _status: None)
         findings |= {each.name: each.findings for each in standing.members}
         changed = {each.name for each in standing.members if each.stage in (Stage.DONE, Stage.FAILED)}
-        warnings = list(map(_in_words, standing.findings))
+        warnings += list(map(_in_words, standing.findings))
     answers = {
         node.name: {
             "changed": node.name in changed,

@@ -32,7 +32,9 @@ _MIGRATIONS = (
         """CREATE TABLE rollout_nodes (
             name TEXT PRIMARY KEY, stage TEXT NOT NULL, wave INTEGER, step TEXT NOT NULL, detail TEXT NOT NULL,
             findings TEXT NOT NULL, since REAL NOT NULL)""",
-        "CREATE TABLE proven (profile TEXT NOT NULL, flash TEXT NOT NULL, PRIMARY KEY (profile, flash))",
+        """CREATE TABLE trials (
+            profile TEXT NOT NULL, package TEXT NOT NULL, node TEXT NOT NULL, passed INTEGER NOT NULL,
+            PRIMARY KEY (profile, package, node))""",
         # The BIOS job of a bring-up that was interrupted stays ours.
         """UPDATE nodes SET memo = json_set(memo, '$.upkeep', json_object(
             'jobs', json_object(json_extract(memo, '$.bios_job'), 'set the boot port'),

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from provisioning.model.changes import Flash
 from provisioning.model.hardware import JobKind
 
 Part = TypeVar("Part")
@@ -29,6 +28,8 @@ class Request:
     change: str
     job_kind: str
     jobs_before: list[str]
+    devices: int = 0
+    """How many a package is for."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,15 @@ class Upkeep:
     """The changes that are not read back yet, each with the kind of its job."""
     jobs: dict[str, str] = field(default_factory=dict)
     """The change of each job of ours, by its id."""
+    devices: dict[str, int] = field(default_factory=dict)
+    """How many must read back the version of each flash."""
     request: Request | None = None
     unanswered: int = 0
     phase: Phase = Phase.STAGE
     is_shared: bool = False
     needs_reboot: bool = False
     needs_ac_cycle: bool = False
+    unconfirmed_ac_cycles: int = 0
     needs_post: bool = False
     failure: list[dict[str, Any]] = field(default_factory=list)
     """The findings for which the round is being withdrawn."""
@@ -59,16 +63,13 @@ class Upkeep:
     def flashes(self) -> bool:
         return JobKind.FIRMWARE in (*self.round.values(), self.request and self.request.job_kind)
 
-    @property
-    def sent_flashes(self) -> list[str]:
-        return [each for each in self.sent if each.startswith(Flash.VERB)]
-
     def between_rounds(self) -> "Upkeep":
         return Upkeep(sent=self.sent)
 
     def for_a_new_attempt(self) -> "Upkeep":
-        """A round that has begun is seen through first."""
-        return replace(self, sent=list(self.round), unanswered=0)
+        """A round that has begun is seen through first. Jobs that never started get another boot."""
+        phase = Phase.STOP if self.phase is Phase.RUN else self.phase
+        return replace(self, sent=list(self.round), unanswered=0, phase=phase)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ class Absence:
     """The drain is ours."""
     borrowed: bool = False
     """It was off and nobody's, and a rollout may have powered it on."""
-    has_failed: bool = False
+    is_changed: bool = False
+    """It was left halfway, so it must pass its checks before it is given back."""
+    failure: list[dict[str, Any]] = field(default_factory=list)
     findings_before: list[str] | None = None
     bios_before: dict[str, str] = field(default_factory=dict)
     """The values to keep through a flash."""

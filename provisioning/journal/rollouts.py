@@ -1,9 +1,8 @@
-"""The site's present rollout, and which packages have been seen to work."""
+"""The site's present rollout."""
 
 import json
 import sqlite3
 import time
-from collections.abc import Iterable
 
 from provisioning.journal.database import Database
 from provisioning.model.findings import Finding
@@ -56,13 +55,6 @@ class Rollouts:
     def go_on(self) -> None:
         failures = "SELECT count(*) FROM rollout_nodes WHERE stage = ?"
         self._database.run(f"UPDATE rollout SET halted = NULL, failures_accepted = ({failures})", Stage.FAILED)
-
-    def proven(self, profile: str) -> set[str]:
-        return {row["flash"] for row in self._database.run("SELECT flash FROM proven WHERE profile = ?", profile)}
-
-    def prove(self, profile: str, flashes: Iterable[str]) -> None:
-        for flash in flashes:
-            self._database.run("INSERT OR IGNORE INTO proven VALUES (?, ?)", profile, flash)
 
 
 def _member(row: sqlite3.Row) -> Member:

@@ -27,10 +27,13 @@ class Flash:
     turn: Turn
     may_downgrade: bool
     job_kind = JobKind.FIRMWARE
-    VERB = "flash "
 
     def __str__(self) -> str:
-        return f"{self.VERB}{self.wanted}"
+        return self.key_of(self.wanted)
+
+    @staticmethod
+    def key_of(wanted: FirmwareVersion) -> str:
+        return f"flash {wanted}"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.names import expand
+from provisioning.model.profile import Profile
 from provisioning.model.section import Section
 
 Kind = Literal["firmware", "bios"]
@@ -96,10 +97,13 @@ class Plan(Section):
     waves: tuple[int, ...] = ()
     groups: tuple[Group, ...] = ()
     packages: dict[str, tuple[FirmwareVersion, ...]] = Field(default_factory=dict)
-    """By profile."""
+    values: dict[str, Profile] = Field(default_factory=dict)
+    """The BIOS values, by profile like the packages."""
     current: str | None = None
     off: str | None = None
     left_out: tuple[LeftOut, ...] = ()
+    cannot_mend: tuple[LeftOut, ...] = ()
+    """Differences from the profile for which there is no package, or no device."""
 
     @property
     def group_by_node(self) -> dict[str, Group]:

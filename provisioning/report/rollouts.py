@@ -42,6 +42,7 @@ def plan_lines(plan: Plan, pace: Pace) -> list[str]:
         lines += [f"    {row}" for row in table(rows) or ["Nothing to change. It is checked and given back."]]
     lines += [f"As the profile says: {plan.current}"] if plan.current else []
     lines += [f"Left out: {each.nodes}: {each.reason}" for each in plan.left_out]
+    lines += [f"No package mends: {each.nodes}: {each.reason}" for each in plan.cannot_mend]
     if not plan.groups:
         return [*lines, "There is nothing to do."]
     waves = f", then waves of {', '.join(map(str, plan.waves))}" if plan.waves else ""

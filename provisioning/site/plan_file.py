@@ -20,7 +20,7 @@ _EXPLANATION = f"""{_HEADING} `rackctl firmware apply` runs it. Nodes may be tak
 def write_plan(path: Path, plan: Plan) -> None:
     if path.exists() and not read_text(path).startswith(_HEADING):
         raise RackctlError(f"{path} exists, and is not a plan. Name another file with --out.")
-    document = plan.model_dump(mode="json", by_alias=True, exclude_none=True)
+    document = plan.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"values"})
     for entry in (each for listed in document["packages"].values() for each in listed if not each["ids"]):
         del entry["ids"]
     scratch = path.with_name(f".{path.name}.part")
@@ -37,7 +37,9 @@ def read_plan(path: Path) -> Plan:
         raise RackctlError(
             f"{path} has {fold(name for name in listed if listed.count(name) > 1)} in two groups. Keep one."
         )
-    for group in plan.groups if plan.kind == "firmware" else ():
+    if plan.kind != "firmware":
+        raise RackctlError(f"{path} is not a firmware plan. Make one with `rackctl firmware plan`.")
+    for group in plan.groups:
         packages = {str(each) for each in plan.packages.get(group.profile, ()) if each.package}
         if lacking := [each for each in group.changes if str(each) not in packages]:
             raise RackctlError(f"{path} has no package for {lacking[0]}. Make a new plan with `rackctl firmware plan`.")

@@ -1,5 +1,6 @@
 """Runs rackctl's playbook, and then the site's own, on batches of the nodes that are waiting."""
 
+import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -75,6 +76,8 @@ class PlaybookRuns:
         results = dict.fromkeys(names, HostResult(succeeded=True))
         for playbook in self._playbooks:
             passed = inventory.only([name for name in names if results[name].succeeded])
-            ended = run_to_each_end(partial(self._relays.run, playbook), passed)
+            # Ansible takes each task through the hosts a few at a time.
+            timed = replace(playbook, timeout=playbook.timeout * math.ceil(len(names) / playbook.forks))
+            ended = run_to_each_end(partial(self._relays.run, timed), passed)
             results |= {name: each.after(results[name]) for name, each in ended.items()}
         return results

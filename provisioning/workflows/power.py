@@ -27,6 +27,7 @@ from provisioning.workflows.engine.outcomes import Done, Failed, Outcome
 from provisioning.workflows.engine.scheduler import in_parallel, run_to_the_end
 from provisioning.workflows.engine.walk import Steps
 from provisioning.workflows.failures import as_finding
+from provisioning.workflows.schedulers import require_idle
 from provisioning.workflows.walks.bmc import BmcRun, BmcWalk
 
 _WAY_OFF = {"off": "ForceOff", "cycle": "ForceOff", "shutdown": "GracefulShutdown", "reboot": "GracefulShutdown"}
@@ -72,13 +73,15 @@ def check_power_change(site: Site, nodes: Sequence[Node], change: PowerChange) -
     if change.boot_from and change.action not in _ENDS_ON:
         raise RackctlError("--boot goes with on, cycle and reboot. Leave it out.")
     with Journal(site.state_folder) as journal:
-        _refuse_if_unsafe([journal.record(node.name) for node in nodes], change)
+        _refuse_if_unsafe(site, [journal.record(node.name) for node in nodes], change)
 
 
-def _refuse_if_unsafe(records: Sequence[Record], change: PowerChange) -> None:
+def _refuse_if_unsafe(site: Site, records: Sequence[Record], change: PowerChange) -> None:
     in_service = [each.status.name for each in records if _may_run_jobs(each)]
     if in_service and change.interrupts_unasked:
         raise RackctlError(f"{fold(in_service)} may be running jobs. Drain them, then add --in-service.")
+    if change.action in _WAY_OFF:
+        require_idle(site, in_service, drained=False)
 
 
 def _may_run_jobs(record: Record) -> bool:
@@ -92,7 +95,7 @@ def change_power(
     with Journal(site.state_folder) as journal:
         if driven := set(names) - set(journal.lease(names)):
             raise RackctlError(f"Another command is driving {fold(driven)}. Wait for it, or `rackctl hold` them.")
-        _refuse_if_unsafe([journal.record(name) for name in names], change)
+        _refuse_if_unsafe(site, [journal.record(name) for name in names], change)
         cancel = threading.Event()
         run = BmcRun(site, journal, cancel, on_status, bmc_access(site, journal, cancel), logins)
         steps = _steps(change, _maas_if_usable(site, run.cancel))

@@ -23,6 +23,10 @@ def replace_password_on_demand(control: Control) -> None:
     """For an iDRAC that answers nothing else until then."""
     session = control.session
     control.require_tag(dell.tag_without_login(session.root))
+    if session.login.user != "root":
+        raise errors.Unsupported(
+            "until its password is changed, only the account of the factory's user 'root' is known"
+        )
     proof = session.basic_credentials()
     with session.replacing_password():
         session.write_with(

@@ -64,18 +64,9 @@ class Control:
 
     def cycle_ac(self) -> None:
         """For a host that is off. The BMC restarts too."""
-        server = self.server()
-        chassis = server.tree.follow(server.system, "Links", "Chassis")
-        reset = dig(chassis, "Actions", "#Chassis.Reset")
-        # Dell's own action also reaches a GPU baseboard.
-        if target := dell.oem_action(chassis, "DellOemChassis.ExtendedReset"):
-            self.session.write("POST", target, {"ResetType": "PowerCycle", "FinalPowerState": "Off"})
-        elif (target := text(reset, "target")) and "PowerCycle" in (
-            reset.get("ResetType@Redfish.AllowableValues") or ()
-        ):
-            self.session.write("POST", target, {"ResetType": "PowerCycle"})
-        else:
-            raise errors.Unsupported("the BMC offers no virtual AC cycle; disconnect all power once")
+        if (request := ac_cycle_request(self.server())) is None:
+            raise errors.Unsupported("the BMC offers no virtual AC cycle")
+        self.session.write("POST", *request)
 
     def will_boot_once_from(self, source: str) -> bool:
         return _overrides(self.server().system, BOOT_TARGETS[source])
@@ -166,6 +157,16 @@ class Control:
         if present is None or settings is None:
             raise errors.Malformed("the system offers no BIOS settings")
         return present, settings
+
+
+def ac_cycle_request(server: Server) -> tuple[str, dict[str, str]] | None:
+    chassis = server.tree.follow(server.system, "Links", "Chassis")
+    # Dell's own action also reaches a GPU baseboard.
+    if target := dell.oem_action(chassis, "DellOemChassis.ExtendedReset"):
+        return target, {"ResetType": "PowerCycle", "FinalPowerState": "Off"}
+    reset = dig(chassis, "Actions", "#Chassis.Reset")
+    target, kinds = text(reset, "target"), dig(reset, "ResetType@Redfish.AllowableValues") or ()
+    return (target, {"ResetType": "PowerCycle"}) if target and "PowerCycle" in kinds else None
 
 
 def job_named_in(reply: Reply) -> str | None:

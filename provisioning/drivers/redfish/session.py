@@ -36,6 +36,8 @@ class Session:
         self.login, self._access, self._ledger = login, access, ledger
         self.passwords = Passwords(login, str(endpoint), access.passwords)
         self._gives_tokens = False
+        self.may_be_restarting = False
+        """An iDRAC that restarts can answer 401 to anything."""
         self._root: Resource | None = None
         self._credentials: dict[str, str] = {}
         self._login_uri: str | None = None
@@ -54,6 +56,8 @@ class Session:
         """The service root, which needs no login."""
         if self._root is None:
             reply = self._patiently("GET", SERVICE_ROOT, None, {})
+            if reply.status == 401 and (self.may_be_restarting or self._gives_tokens):
+                raise errors.Busy(f"{self.transport.endpoint} answers HTTP 401 without a login, as when it restarts")
             if reply.status == 401 and reply.body:
                 # Against the standard, but seen. Until the root is readable there is no session link to follow.
                 self._credentials = self.basic_credentials()
@@ -263,7 +267,7 @@ class Session:
     def rest(self) -> None:
         """Keeps the login but frees the sockets, and forgets every failure except a refused password."""
         self.transport.disconnect()
-        if self._silences or self._login_failure:
+        if self._silences or not self._credentials:
             # No password goes to a BMC that may be restarting until its service root answers again.
             self._root = None
         self._silences = []

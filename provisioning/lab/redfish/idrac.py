@@ -13,6 +13,7 @@ from provisioning.lab.web import Request, Response, json_response
 _WHILE_RESTARTING = (
     None,
     Response(500),
+    error(401, "AccessDenied", "The credentials are missing or not valid."),
     error(404, "SYS403", "The resource is not found."),
     Response(200, b"<html>iDRAC is initializing</html>", "text/html"),
 )
@@ -46,6 +47,8 @@ class Idrac(RedfishService):
             self._restarts_seen = self.server.bmc_restarts
             self.logins.clear()
         if self.server.bmc_is_restarting:
+            if "authorization" in request.headers:
+                self.referee.record("logins", self.name, "a password was sent while the iDRAC was restarting")
             return _WHILE_RESTARTING[self.traffic.requests % len(_WHILE_RESTARTING)]
         return super().answer(request)
 

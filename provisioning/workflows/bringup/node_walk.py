@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from provisioning.drivers.maas.machines import Machines
+from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.hardware import Hardware
 from provisioning.model.maas import Installation, Machine
 from provisioning.model.node import Node
@@ -42,10 +43,10 @@ class NodeWalk(HostWalk, UpkeepWalk):
         """MAAS was found to hold no unfinished install. Not in the journal, so that each run looks once."""
         self.just_read: Hardware | None = None
         self.password_writes = 0
-        self.untried: list[str] = []
-        """The flashes that it needs, which no node may have had yet."""
+        self.untried: list[FirmwareVersion] = []
+        """The packages that it needs, which no node may have had yet."""
         if start.step == "prepare":
-            run.trials.enter(node.name, str(node.profile), self.upkeep.sent_flashes, 0)
+            run.trials.enter(node.name, str(node.profile), self.sent_packages, 0)
 
     @property
     def target(self) -> Target:
@@ -58,7 +59,9 @@ class NodeWalk(HostWalk, UpkeepWalk):
             self.reach("inspected", None)
 
     def let_go(self) -> None:
-        self.run.trials.leave(self.node.name, self.upkeep.sent_flashes if self.status.state is State.FAILED else ())
+        if (self.status.step, self.status.state) == ("prepare", State.FAILED):
+            self.journal.trials.record(str(self.node.profile), self.sent_packages, self.node.name, passed=False)
+        self.run.trials.leave(self.node.name)
         self.run.install_slots.give_back(self.node.name)
         super().let_go()
 

@@ -102,10 +102,11 @@ def _bring_to_the_profile(walk: NodeWalk) -> Outcome | None:
     if survey.is_dell and survey.problems:
         return Failed(survey.problems)
     if survey.is_dell and survey.changes:
-        walk.untried = list(map(str, survey.flashes))
+        walk.untried = [each.wanted for each in survey.flashes]
         return trials.enter(name, profile, walk.untried, walk.polling.bmc) or start_round(walk, survey)
     walk.note(*(each for each in survey.findings if not each.blocks))
-    walk.journal.rollouts.prove(profile, walk.upkeep.sent_flashes)
+    walk.journal.trials.forgive(name)
+    walk.journal.trials.record(profile, walk.sent_packages, name, passed=True)
     trials.leave(name)
     walk.reach("conforms")
     return None

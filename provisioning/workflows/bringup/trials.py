@@ -1,10 +1,10 @@
 """Lets one new node try a package before the others get it, so that a bad one harms two nodes and not a rack."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Collection
 
-from provisioning.journal.rollouts import Rollouts
+from provisioning.journal.trials import TrialLog
+from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.names import fold
 from provisioning.rules.causes import finding
 from provisioning.workflows.engine.outcomes import Failed, Outcome, Wait
@@ -13,30 +13,25 @@ _MOST_FAILURES = 2
 
 
 class PackageTrials:
-    def __init__(self, record: Rollouts) -> None:
-        self._record = record
-        self._tried_by: dict[tuple[str, str], str] = {}
-        self._failed_on: dict[tuple[str, str], set[str]] = defaultdict(set)
+    def __init__(self, log: TrialLog) -> None:
+        self._log = log
+        self._tried_by: dict[tuple[str, FirmwareVersion], str] = {}
         self._lock = threading.Lock()
 
-    def enter(self, name: str, profile: str, flashes: Collection[str], seconds: float) -> Outcome | None:
+    def enter(self, name: str, profile: str, packages: Collection[FirmwareVersion], seconds: float) -> Outcome | None:
         """None once this node may have them all."""
         with self._lock:
-            new = [(profile, each) for each in sorted(set(flashes) - self._record.proven(profile))]
-            for key in new:
-                if len(self._failed_on[key]) >= _MOST_FAILURES:
-                    evidence = (
-                        f"{fold(self._failed_on[key])} failed after the attempt to {key[1]}, and no node has passed"
-                    )
+            new = [each for each in packages if not self._log.has_passed(profile, each)]
+            for package in new:
+                failed = self._log.failed_on(profile, package)
+                if len(failed) >= _MOST_FAILURES and name not in failed:
+                    evidence = f"{fold(failed)} failed after {package} was sent, and no node has passed"
                     return Failed([finding("firmware.unproven", evidence)])
-                if self._tried_by.get(key, name) != name:
-                    return Wait(seconds, f"waiting for {self._tried_by[key]} to try the firmware")
-            self._tried_by |= dict.fromkeys(new, name)
+                if (holder := self._tried_by.get((profile, package), name)) != name:
+                    return Wait(seconds, f"waiting for {holder} to try the firmware")
+            self._tried_by |= {(profile, each): name for each in new}
             return None
 
-    def leave(self, name: str, failed_after: Collection[str] = ()) -> None:
+    def leave(self, name: str) -> None:
         with self._lock:
-            for key in [key for key, holder in self._tried_by.items() if holder == name]:
-                del self._tried_by[key]
-                if key[1] in failed_after:
-                    self._failed_on[key].add(name)
+            self._tried_by = {key: holder for key, holder in self._tried_by.items() if holder != name}

@@ -58,7 +58,7 @@ def _drive(plan: Plan, equipment: Equipment, journal: Journal, on_status: Callab
         take_over=plan.take_over,
         packages=equipment.packages,
         upload_slots=Slots(limits.uploads),
-        trials=PackageTrials(journal.rollouts),
+        trials=PackageTrials(journal.trials),
     )
     leased = set(journal.lease(name for name, course in plan.courses.items() if course in WORKED_ON))
     walks = [walk for node in plan.nodes if node.name in leased and (walk := _set_out(run, node))]

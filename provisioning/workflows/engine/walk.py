@@ -68,6 +68,9 @@ class Walk(ABC):
         """Keeps findings with the node, though they do not stop it."""
         self._notes += findings
 
+    def has_note(self, cause: str) -> bool:
+        return any(each.cause == cause for each in self._notes)
+
     def withdraw(self, is_outdated: Callable[[Finding], bool]) -> None:
         self._notes = [each for each in self._notes if not is_outdated(each)]
 

@@ -10,6 +10,7 @@ from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.drivers.ssh.errors import SshError
 from provisioning.journal.journal import Journal, Record
+from provisioning.journal.memo import Absence
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Power
 from provisioning.model.maas import Status
@@ -100,7 +101,7 @@ def _identify(walk: _AdoptWalk, maas: Machines | None) -> Outcome:
     with walk.journal.transaction():
         walk.announce(f"adopt the system at {address}")
         walk.remember(macs=list(hardware.ethernet_macs), address=address, attempt={})
-        walk.remember(claimed=True, was_ready=True, awaits_roles=True)
+        walk.remember(claimed=True, was_ready=True, awaits_roles=True, absence=Absence())
         # Together, so that a run which is killed here leaves a node that `up` verifies.
         walk.journal.set_status(NodeStatus(walk.node.name, "verify"))
     return Done()

@@ -20,6 +20,7 @@ from provisioning.workflows.engine.outcomes import Done, Outcome
 from provisioning.workflows.engine.scheduler import run_to_the_end
 from provisioning.workflows.hosts import steps
 from provisioning.workflows.playbook_runs import PlaybookRuns, playbooks_of
+from provisioning.workflows.schedulers import require_idle
 from provisioning.workflows.status import shown_status
 from provisioning.workflows.tickets import deliver_left_over_tickets
 from provisioning.workflows.walks.host import HostRun, HostWalk
@@ -70,8 +71,14 @@ def plan_configure(site: Site, nodes: Sequence[Node], request: Request) -> Confi
             "`rackctl status` says why; `rackctl up` and `rackctl adopt` bring nodes that far."
         )
     playbooks = requested_playbooks(site, request)
+    _require_drained(site, courses, playbooks[0])
     require_known_tags(playbooks)
     return ConfigurePlan(site, nodes, courses, playbooks)
+
+
+def _require_drained(site: Site, courses: Mapping[str, str], playbook: Playbook) -> None:
+    if playbook.variables.get("rackctl_may_disrupt") and not playbook.check:
+        require_idle(site, (name for name, course in courses.items() if course == CONFIGURE), drained=True)
 
 
 def requested_playbooks(site: Site, request: Request) -> list[Playbook]:
@@ -107,6 +114,7 @@ def _course(record: Record) -> str:
 
 def configure(plan: ConfigurePlan, on_status: Callable[[NodeStatus], None]) -> list[Configured]:
     site, cancel = plan.site, threading.Event()
+    _require_drained(site, plan.courses, plan.playbooks[0])
     with Journal(site.state_folder) as journal:
         with closing(PlaybookRuns(site, journal, plan.playbooks, cancel)) as runs:
             run = HostRun(site, journal, cancel, on_status, ssh_client(site), runs)
@@ -129,7 +137,8 @@ def _set_out(run: HostRun, node: Node, playbook: Playbook) -> HostWalk:
 
 def _configure(walk: HostWalk) -> Outcome:
     outcome = steps.configure(walk)
-    if isinstance(outcome, Done) and walk.is_recorded and not walk.playbook_runs.is_partial:
+    is_whole = not (walk.playbook_runs.is_partial or walk.has_note("configure.deferred"))
+    if isinstance(outcome, Done) and walk.is_recorded and is_whole:
         walk.remember(awaits_roles=False)
     return outcome
 

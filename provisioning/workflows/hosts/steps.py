@@ -56,6 +56,8 @@ def verify(walk: HostWalk) -> Outcome:
     findings = judge_host(walk.node.name, facts, walk.profile, walk.memo.os_disk_serial)
     if walk.memo.awaits_roles:
         findings = list(map(_before_the_roles, findings))
+    # Only a rollout, or `firmware skip`, ends what a rollout has found.
+    findings += map(Finding.from_json, walk.memo.absence.failure)
     if any_blocks(findings):
         return Failed(findings)
     walk.note(*findings)

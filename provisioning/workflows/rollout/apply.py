@@ -18,9 +18,10 @@ from provisioning.workflows.clients import maas_api, ssh_client
 from provisioning.workflows.engine.scheduler import run_to_the_end
 from provisioning.workflows.engine.slots import Slots
 from provisioning.workflows.rollout.director import Director
-from provisioning.workflows.rollout.fleet import Fleet, digest_of_profiles, refuse_without_budget, unreachable
+from provisioning.workflows.rollout.fleet import Fleet, digest_of_profiles, refuse_without_budget
 from provisioning.workflows.rollout.member_walk import RolloutRun
 from provisioning.workflows.rollout.standing import Standing, standing_in
+from provisioning.workflows.schedulers import unreachable
 from provisioning.workflows.tickets import deliver_left_over_tickets
 from provisioning.workflows.upkeep.walk import PackageFiles, fetch_packages
 
@@ -49,7 +50,7 @@ def plan_to_go_on_with(site: Site, kind: Kind, nodes: Sequence[Node]) -> Plan | 
     known = {
         *plan.group_by_node,
         *names_in(plan.current),
-        *(name for each in plan.left_out for name in names_in(each.nodes)),
+        *(name for each in (*plan.left_out, *plan.cannot_mend) for name in names_in(each.nodes)),
     }
     is_begun = rollout.names(*UNDER_WAY) or (rollout.halted and rollout.names(Stage.WAITING))
     return plan if is_begun and set(rollout.names(*_UNFINISHED)) <= chosen <= known else None

@@ -2,27 +2,19 @@
 
 import hashlib
 import json
-import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
-from provisioning.drivers.schedulers.commands import SiteCommands
-from provisioning.drivers.schedulers.slurm import Slurm
+from provisioning.drivers.maas.machines import Machines
 from provisioning.journal.journal import Journal, Record
 from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding
 from provisioning.model.names import fold
 from provisioning.model.rollout import Kind, Pace, Plan, names_in, share_of
 from provisioning.model.status import FIRST_STEP, State
+from provisioning.rules.ownership import in_use_in_maas
 from provisioning.rules.waves import Scene
 from provisioning.site.folder import Site
-
-
-def scheduler_of(site: Site) -> Scheduler | None:
-    settings = site.settings.scheduler
-    how = (site.folder, settings.timeout, site.settings.polling.scheduler)
-    if settings.commands:
-        return SiteCommands(settings.commands.model_dump(exclude_none=True), *how)
-    return Slurm(shlex.split(settings.via or ""), *how) if settings.slurm else None
+from provisioning.workflows.schedulers import scheduler_of
 
 
 def why_not_free(record: Record) -> str | None:
@@ -32,6 +24,12 @@ def why_not_free(record: Record) -> str | None:
         return f"held by an operator: {record.hold}"
     is_midway = memo.deploy_requested or (status.state is not State.FAILED and status.step != FIRST_STEP)
     return "its bring-up is under way; `rackctl up` goes on with it" if is_midway and not memo.was_ready else None
+
+
+def taken_in_maas(maas: Machines | None, macs: Sequence[str]) -> Finding | None:
+    """For a node that is not in service. Whoever commissions or deploys it needs its power left alone."""
+    machines = maas.with_any_mac(macs) if maas else ()
+    return next(filter(None, (in_use_in_maas(each, "", None) for each in machines)), None)
 
 
 def digest_of_profiles(site: Site, kind: Kind, names: Iterable[str]) -> str:
@@ -78,7 +76,3 @@ def refuse_without_budget(scene: Scene, in_service: Iterable[str]) -> None:
     """Nodes that are down anyway need none."""
     if len(scene.down) >= scene.budget and set(in_service) - scene.down:
         raise RackctlError(f"No budget is left: {no_budget(scene)}. Bring nodes back, or raise --max-unavailable.")
-
-
-def unreachable(error: SchedulerError) -> RackctlError:
-    return RackctlError(f"The scheduler cannot be asked, so every node counts as busy: {error}. Mend that first.")

@@ -14,11 +14,11 @@ from provisioning.model.node import Node
 from provisioning.model.rollout import CANARY_WAVE, Group, Member, Pace, Plan, Stage
 from provisioning.model.status import LAST_STEP, NodeStatus, State
 from provisioning.rules.causes import finding
-from provisioning.rules.ownership import in_use_in_maas
 from provisioning.rules.rollout_report import reason_to_halt
 from provisioning.workflows.engine.outcomes import Done, Failed, Halt, Held, Outcome, Wait
 from provisioning.workflows.engine.walk import Steps
 from provisioning.workflows.rollout.draining import Drain
+from provisioning.workflows.rollout.fleet import taken_in_maas
 from provisioning.workflows.rollout.readings import bios_target
 from provisioning.workflows.tickets import deliver_tickets, record_status
 from provisioning.workflows.upkeep.survey import Target
@@ -51,7 +51,7 @@ class MemberWalk(UpkeepWalk, ProbingWalk):
     @property
     def target(self) -> Target:
         if self.run.plan.kind == "bios":
-            return bios_target(self.profile, self.memo)
+            return bios_target(self.run.plan.values[self._group.profile], self.memo)
         planned = {str(each): each for each in self._group.changes}
         packages = [each for each in self.run.plan.packages.get(self._group.profile, ()) if str(each) in planned]
         downgrades = {name for name, each in planned.items() if each.downgrade}
@@ -64,7 +64,7 @@ class MemberWalk(UpkeepWalk, ProbingWalk):
     @property
     def is_untouched(self) -> bool:
         upkeep = self.upkeep
-        return not (upkeep.sent or upkeep.is_in_a_round or self.memo.absence.has_failed)
+        return not (upkeep.sent or upkeep.is_in_a_round or self.memo.absence.is_changed)
 
     def attempt(self, step: Callable[[Any], Outcome]) -> Outcome:
         """A node that stops before anything is changed on it is given back, and is no failure."""
@@ -75,7 +75,13 @@ class MemberWalk(UpkeepWalk, ProbingWalk):
         if isinstance(outcome, Failed | Held) and may_leave and self.is_untouched:
             self._leaves_with = outcome.findings
             return Wait(0, "being given back")
-        return Failed(outcome.findings) if isinstance(outcome, Held) else outcome
+        if not isinstance(outcome, Failed | Held):
+            return outcome
+        if self.in_service:
+            # It may have been resumed: by us for its soak, or by a health check after its boot.
+            self.record_absence(is_changed=True)
+            self.drain.begin_if_possible()
+        return Failed(outcome.findings)
 
     def _is_called_off(self) -> Held | None:
         if (hold := self.journal.record(self.node.name).hold) is not None:
@@ -98,10 +104,8 @@ class MemberWalk(UpkeepWalk, ProbingWalk):
             # A host that is off runs no job, and must get its power back even if the scheduler is away.
             if self.bmc.power() is not Power.OFF and (outcome := self.drain.await_idle(fresh=True)):
                 raise Halt(outcome)
-        elif self.run.maas:
-            for machine in self.run.maas.with_any_mac(self.memo.macs):
-                if in_use := in_use_in_maas(machine, "", None):
-                    raise Halt(Held([in_use]))
+        elif in_use := taken_in_maas(self.run.maas, self.memo.macs):
+            raise Halt(Held([in_use]))
 
     def stop_host(self) -> Outcome | None:
         if not self.in_service:
@@ -130,13 +134,18 @@ class MemberWalk(UpkeepWalk, ProbingWalk):
         }[status.state]
         wave = None if status.state is State.HELD else self.member.wave
         step = "" if status.step == LAST_STEP or status.state is State.HELD else status.step
+        is_refused = (
+            stage is Stage.DEFERRED and self.is_canary and any(each.cause == "bmc.refused" for each in status.findings)
+        )
         self.member = Member(status.name, stage, wave, step, status.detail, status.findings)
         with self.journal.transaction():
             self.journal.rollouts.set_member(self.member)
             if stage is Stage.FAILED:
                 self._record_failure(status.findings)
+            elif is_refused:
+                self.journal.rollouts.halt(f"the BMC of the canary {status.name} refused")
             elif stage is Stage.DONE:
-                self.journal.rollouts.prove(self._group.profile, self.upkeep.sent_flashes)
+                self.journal.trials.record(self._group.profile, self.sent_packages, status.name, passed=True)
                 self.end_absence()
         if status.state is not State.RUNNING:
             with suppress(RackctlError):
@@ -144,7 +153,7 @@ class MemberWalk(UpkeepWalk, ProbingWalk):
         super().publish(replace(status, step="done") if stage is Stage.DONE else status)
 
     def _record_failure(self, found: Sequence[Finding]) -> None:
-        self.record_absence(has_failed=True)
+        self.record_absence(is_changed=True, failure=[each.to_json() for each in found if each.blocks])
         before = self.journal.record(self.node.name).status
         step = "prepare" if not self.in_service else "verify" if before.step == LAST_STEP else before.step
         failed = NodeStatus(self.node.name, step, State.FAILED, merge([*found, *before.findings]))

@@ -12,6 +12,7 @@ from provisioning.model.changes import Turn
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Power
 from provisioning.model.names import fold
+from provisioning.model.profile import Profile
 from provisioning.model.rollout import Group, Kind, LeftOut, Pace, Plan, PlannedChange
 from provisioning.rules import waves
 from provisioning.rules.causes import finding
@@ -22,10 +23,10 @@ from provisioning.workflows.rollout.fleet import (
     Fleet,
     digest_of_profiles,
     refuse_without_budget,
-    unreachable,
     why_not_free,
 )
 from provisioning.workflows.rollout.readings import Reading
+from provisioning.workflows.schedulers import unreachable
 from provisioning.workflows.upkeep.survey import Survey, obstacles
 
 
@@ -37,17 +38,19 @@ class Planned:
 
 def make_plan(site: Site, kind: Kind, readings: Sequence[Reading], pace: Pace) -> Planned:
     alike: dict[Group, list[str]] = defaultdict(list)
-    left_out, current, off = {}, [], []
+    left_out, current, off, beyond = {}, [], [], {}
     with Journal(site.state_folder) as journal:
         for reading in readings:
             record = journal.record(name := reading.node.name)
-            if record.memo.was_ready and reading.power is Power.OFF and not record.memo.absence.has_failed:
+            if record.memo.was_ready and reading.power is Power.OFF and not record.memo.absence.is_changed:
                 off.append(name)
+            if kind == "firmware" and (found := _beyond_the_packages(reading.survey)):
+                beyond[name] = found
             if reasons := _reasons_to_leave_out(reading, record):
                 left_out[name] = reasons
             elif reading.survey.changes or _is_still_away(record):
                 alike[_group_of(reading, record, kind)].append(name)
-            else:
+            elif name not in beyond:
                 current.append(name)
         groups = [group.model_copy(update={"nodes": fold(names)}) for group, names in alike.items()]
         racks = {each.node.name: each.node.rack for each in readings}
@@ -66,21 +69,33 @@ def make_plan(site: Site, kind: Kind, readings: Sequence[Reading], pace: Pace) -
         waves=tuple(sizes),
         groups=tuple(groups),
         packages={profile: tuple(listed) for profile, listed in packages.items() if listed},
+        values={each.profile: _bios_part(site.profiles[each.profile]) for each in groups if kind == "bios"},
         current=fold(current) or None,
         off=fold(off) or None,
-        left_out=tuple(_folded(left_out)),
+        left_out=tuple(_folded({name: found[:1] for name, found in left_out.items()})),
+        cannot_mend=tuple(_folded(beyond)),
     )
     return Planned(plan, left_out)
 
 
+def _beyond_the_packages(survey: Survey) -> list[Finding]:
+    flashed = {device.id for each in (*survey.flashes, *survey.downgrades) for device in each.devices}
+    return [each for each in survey.findings if each.cause == "firmware.differs" and each.part not in flashed]
+
+
+def _bios_part(profile: Profile) -> Profile:
+    return Profile(bios=profile.bios, boot=profile.boot)
+
+
 def candidate(name: str, rack: str | None, group: Group) -> waves.Candidate:
-    return waves.Candidate(name, (rack or "").lower(), waves.needs_of(group), group.in_service)
+    """Nodes without a rack are not known to share one."""
+    return waves.Candidate(name, rack.lower() if rack else f"\n{name}", waves.needs_of(group), group.in_service)
 
 
 def _is_still_away(record: Record) -> bool:
     """An earlier rollout has it. It is checked and given back, even if nothing is left to change."""
     absence = record.memo.absence
-    return absence.drained or absence.borrowed or absence.has_failed
+    return absence.drained or absence.borrowed or absence.is_changed
 
 
 def _reasons_to_leave_out(reading: Reading, record: Record) -> list[Finding]:
@@ -97,7 +112,7 @@ def judge_power(power: Power | None, record: Record) -> Finding | None:
     """A node in service must be on, and any other must be ours or off."""
     memo = record.memo
     if memo.was_ready:
-        is_left_off = power is not Power.ON and not memo.absence.has_failed
+        is_left_off = power is not Power.ON and not memo.absence.is_changed
         return finding("rollout.deferred", "it is switched off, and stays so") if is_left_off else None
     return (
         None
@@ -151,5 +166,6 @@ def _waves(fleet: Fleet, candidates: list[waves.Candidate], pace: Pace, off: lis
 def _folded(left_out: dict[str, list[Finding]]) -> Iterator[LeftOut]:
     by_reason = defaultdict(list)
     for name, found in left_out.items():
-        by_reason[f"{found[0].cause}: {found[0].evidence[0]}"].append(name)
+        for each in found:
+            by_reason[f"{each.cause}: {each.evidence[0]}"].append(name)
     return (LeftOut(nodes=fold(names), reason=reason) for reason, names in by_reason.items())

@@ -13,6 +13,7 @@ from provisioning.model.hardware import Hardware
 from provisioning.model.status import LAST_STEP, State
 from provisioning.rules.bios_values import differing
 from provisioning.rules.causes import finding
+from provisioning.rules.devices import with_port_modes_set
 from provisioning.rules.foreign_work import foreign_jobs
 from provisioning.rules.host import judge_host
 from provisioning.workflows.audit import judge_hardware
@@ -25,6 +26,7 @@ from provisioning.workflows.tickets import record_status
 from provisioning.workflows.upkeep.rounds import continue_round, start_round
 from provisioning.workflows.upkeep.survey import obstacles, take_survey
 
+_UNREADABLE = ("ssh.", "host.", "bmc.unreadable")
 _DRIFT = ("bios.differs", "firmware.differs")
 
 
@@ -51,17 +53,26 @@ def _check(walk: MemberWalk) -> Outcome:
 
 
 def _drain(walk: MemberWalk) -> Outcome:
-    if not walk.in_service:
-        return Done()
-    if outcome := walk.drain.await_idle(fresh=False):
+    if walk.in_service and (outcome := walk.drain.await_idle(fresh=False)):
         # It can be hours, and the BMC has few login slots.
         walk.session.close()
         return outcome
     if walk.memo.absence.findings_before is None:
         hardware = read_hardware(walk.session)
-        found = [*judge_hardware(walk.node, hardware, walk.profile), *_ask_the_host(walk)]
+        found = [*_ask_the_bmc(walk, hardware), *_ask_the_host(walk)]
+        # Excused afterwards, these would hide a node that never boots again.
+        if blind := [each for each in found if each.blocks and each.cause.startswith(_UNREADABLE)]:
+            return walk.wait("reading its health", walk.polling.bmc, walk.deadlines.read_back, blind[0])
         walk.record_absence(findings_before=_keys(found), bios_before=_right_bios_values(walk, hardware))
     return Done()
+
+
+def _ask_the_bmc(walk: MemberWalk, hardware: Hardware) -> list[Finding]:
+    if walk.in_service:
+        return judge_hardware(walk.node, hardware, walk.profile)
+    # It was off before, when its links said nothing, and `up` has not set its port modes yet.
+    hardware = with_port_modes_set(hardware, walk.profile.port_modes)
+    return judge_hardware(walk.node, hardware, walk.profile.model_copy(update={"boot": None}))
 
 
 def _right_bios_values(walk: MemberWalk, hardware: Hardware) -> dict[str, str]:
@@ -82,7 +93,7 @@ def _change(walk: MemberWalk) -> Outcome:
 
 def _verify(walk: MemberWalk) -> Outcome:
     if not walk.in_service:
-        return walk.turn_off() or Done()
+        return _judge_against_before(walk) or walk.turn_off() or Done()
     return walk.turn_on(None) or _judge_against_before(walk) or Done()
 
 
@@ -91,16 +102,19 @@ def _judge_against_before(walk: MemberWalk) -> Outcome | None:
     found = _ask_the_host(walk)
     if new := [each for each in _new(walk, found) if each.cause == "ssh.unreachable"]:
         return walk.wait("waiting for SSH", walk.polling.ssh, walk.deadlines.ssh, new[0])
-    found += judge_hardware(walk.node, read_hardware(walk.session), walk.profile)
+    found += _ask_the_bmc(walk, read_hardware(walk.session))
     if new := _new(walk, found):
         if not walk.overdue("health", walk.deadlines.read_back):
             return Wait(walk.polling.bmc, f"waiting for {new[0].cause} to pass")
         return Failed([replace(each, evidence=(*each.evidence, "it was not so before the rollout")) for each in new])
-    _bring_status_up_to_date(walk, found)
+    if walk.in_service:
+        _bring_status_up_to_date(walk, found)
     return None
 
 
 def _ask_the_host(walk: MemberWalk) -> list[Finding]:
+    if not walk.in_service:
+        return []
     try:
         facts, _ = walk.probe(*(name for name in COMMANDS if name != "cloud_init"))
     except SshError as error:
@@ -122,7 +136,7 @@ def _new(walk: MemberWalk, found: Iterable[Finding]) -> list[Finding]:
 
 def _bring_status_up_to_date(walk: MemberWalk, found: list[Finding]) -> None:
     status = walk.journal.record(walk.node.name).status
-    mended = _new(walk, status.findings) if walk.memo.absence.has_failed else []
+    mended = _new(walk, status.findings) if walk.memo.absence.is_changed else []
     kept = [
         each
         for each in status.findings
@@ -151,10 +165,7 @@ def _soak(walk: MemberWalk) -> Outcome:
     end = (member.since if member else 0) + walk.run.pace.soak
     if (left := end - time.time()) > 0:
         return Wait(min(left, walk.polling.maas), f"soaking until {time.strftime('%H:%M', time.localtime(end))}")
-    outcome = _judge_against_before(walk)
-    if isinstance(outcome, Failed):
-        walk.drain.begin_if_possible()
-    return outcome or Done()
+    return _judge_against_before(walk) or _resume(walk)
 
 
 STEPS: Steps = {"check": _check, "drain": _drain, "change": _change, "verify": _verify, "resume": _resume, SOAK: _soak}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from provisioning.drivers.redfish import errors
+from provisioning.drivers.redfish.control import ac_cycle_request
 from provisioning.journal.memo import Phase
 from provisioning.model.changes import Change, Flash, SetBios, Turn
 from provisioning.model.findings import Finding
@@ -163,7 +164,8 @@ def _keep_from_pxe(walk: UpkeepWalk) -> None:
 def _post(walk: UpkeepWalk) -> Outcome:
     if outcome := walk.turn_on(walk.boots_to) or walk.await_post():
         return outcome
-    if walk.upkeep.needs_ac_cycle and not _failures(walk, walk.own_jobs(walk.bmc.jobs())):
+    is_wanted = walk.upkeep.needs_ac_cycle and not _failures(walk, walk.own_jobs(walk.bmc.jobs()))
+    if is_wanted and ac_cycle_request(walk.bmc.server()):
         return _move(walk, Phase.AC_CYCLE, "cycling the AC power")
     return _move(walk, Phase.READ_BACK, "reading back")
 
@@ -171,11 +173,14 @@ def _post(walk: UpkeepWalk) -> Outcome:
 def _cycle_ac(walk: UpkeepWalk) -> Outcome:
     if outcome := walk.stop_host() or walk.await_no_writing():
         return outcome
-    walk.announce("cycle the AC power")
-    # The BMC can go down before it answers. The version, read back, tells.
-    with suppress(errors.Unreachable):
+    unconfirmed = walk.upkeep.unconfirmed_ac_cycles + 1
+    with walk.journal.transaction():
+        walk.announce("cycle the AC power")
+        walk.record_upkeep(needs_ac_cycle=False, unconfirmed_ac_cycles=unconfirmed, phase=Phase.POST)
+    # The BMC can go down before it answers. Only if the version then reads back wrong is it asked once more.
+    with suppress(errors.Unreachable, errors.Busy, errors.Refused):
         walk.bmc.cycle_ac()
-    walk.record_upkeep(needs_ac_cycle=False, phase=Phase.POST)
+        walk.record_upkeep(unconfirmed_ac_cycles=0)
     return _move(walk, Phase.POST, "waiting for the BMC to restart", walk.polling.bmc * _POLLS_FOR_THE_BMC_TO_GO)
 
 
@@ -188,11 +193,13 @@ def _read_back(walk: UpkeepWalk) -> Outcome:
         for each in walk.survey.changes
         if str(each) in upkeep.round and not (isinstance(each, SetBios) and upkeep.flashes)
     ]
-    found = _failures(walk, own)
+    found, gone = _failures(walk, own), _devices_gone(walk, walk.survey)
     # The inventory lags behind the job, and an iDRAC restarts only after its job has ended.
-    if missing and not found and not walk.overdue("read back", walk.deadlines.read_back):
+    if (missing or gone) and not found and not walk.overdue("read back", walk.deadlines.read_back):
         return Wait(walk.polling.bmc, "reading back")
-    found = found or [_not_in_effect(each, *map(str, own)) for each in missing]
+    if missing and not found and upkeep.unconfirmed_ac_cycles == 1:
+        return _move(walk, Phase.AC_CYCLE, "cycling the AC power")
+    found = found or [*(_not_in_effect(each, *map(str, own)) for each in missing), *gone]
     if found := found or [finding(_cause(walk, each), str(each)) for each in own if not each.finished]:
         return _give_up(walk, found)
     with walk.journal.transaction():
@@ -203,6 +210,16 @@ def _read_back(walk: UpkeepWalk) -> Outcome:
         walk.remember(upkeep=walk.upkeep.between_rounds())
     walk.stop_all_clocks()
     return Wait(0, "reading back")
+
+
+def _devices_gone(walk: UpkeepWalk, survey: Survey) -> list[Finding]:
+    """A version that is not listed has not been read back. A change of mode can regroup an adapter's ports."""
+    regrouped = JobKind.ADAPTER in walk.upkeep.round.values()
+    return [
+        finding("firmware.not_applied", f"after the job to {change}, the BMC lists {now} of its {before} devices")
+        for change, before in walk.upkeep.devices.items()
+        if (now := survey.devices.get(change, before)) < (1 if regrouped else before)
+    ]
 
 
 def _not_in_effect(change: Change, *jobs: str) -> Finding:

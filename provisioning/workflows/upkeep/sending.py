@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 from provisioning.drivers.redfish import dell, devices, errors, updates
 from provisioning.journal.memo import Request
 from provisioning.model.changes import Change, Flash, MakeMirror, SetBios, SetPortMode
+from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.hardware import Job
 from provisioning.rules.causes import finding
 from provisioning.rules.foreign_work import foreign_jobs, foreign_values
@@ -13,6 +14,7 @@ from provisioning.workflows.failures import as_finding
 from provisioning.workflows.upkeep.walk import UpkeepWalk
 
 _MOST_UNANSWERED = 3
+_SENT = "sent"
 
 
 def send(walk: UpkeepWalk, change: Change, jobs: list[Job]) -> Outcome:
@@ -20,8 +22,8 @@ def send(walk: UpkeepWalk, change: Change, jobs: list[Job]) -> Outcome:
         return Failed(others)
     if walk.upkeep.unanswered >= _MOST_UNANSWERED:
         return Failed([finding("bmc.refused", f"{_MOST_UNANSWERED} requests to {change} made no job")])
-    is_flash = isinstance(change, Flash)
-    if is_flash and not walk.upload_slots.take(walk.node.name):
+    count = walk.survey.devices.get(str(change), 0) if walk.survey else 0
+    if isinstance(change, Flash) and not walk.upload_slots.take(walk.node.name):
         return Wait(walk.polling.power, "waiting for its turn to upload")
     try:
         walk.check_before_write()
@@ -29,8 +31,13 @@ def send(walk: UpkeepWalk, change: Change, jobs: list[Job]) -> Outcome:
             return failed
         with walk.journal.transaction():
             walk.announce(str(change))
-            walk.record_upkeep(request=Request(str(change), change.job_kind, [each.id for each in jobs]))
+            walk.record_upkeep(request=Request(str(change), change.job_kind, [each.id for each in jobs], count))
+        walk.stop_clocks(_SENT)
         job_id = _request(walk, change)
+    except (Cancelled, RackctlError):
+        # Only reads and an unfinished upload are broken off, so no job that appears later is ours.
+        walk.record_upkeep(request=None)
+        raise
     except errors.Unsupported as error:
         walk.record_upkeep(request=None)
         return Failed([as_finding(error)])
@@ -41,6 +48,7 @@ def send(walk: UpkeepWalk, change: Change, jobs: list[Job]) -> Outcome:
         return Failed([as_finding(error)])
     finally:
         walk.upload_slots.give_back(walk.node.name)
+    walk.due(_SENT, 0)
     if job_id:
         _take_as_ours(walk, [job_id])
     return Wait(walk.polling.power, f"waiting for the job to {change}")
@@ -90,8 +98,13 @@ def find_own_jobs(walk: UpkeepWalk, jobs: list[Job]) -> Wait | None:
     if (request := walk.upkeep.request) is None:
         return None
     known = {*request.jobs_before, *walk.upkeep.jobs}
-    if new := [each.id for each in jobs if each.id not in known and each.kind == request.job_kind]:
-        _take_as_ours(walk, new)
+    new = [each for each in jobs if each.id not in known and each.kind == request.job_kind]
+    if request.change in walk.upkeep.round and (not walk.has_clock(_SENT) or walk.has_waited_for_a_job(_SENT)):
+        # By now anybody may have added one.
+        names = {each.name for each in jobs if walk.upkeep.jobs.get(each.id) == request.change and each.scheduled}
+        new = [each for each in new if each.name in names]
+    if new:
+        _take_as_ours(walk, [each.id for each in new])
     if request.change in walk.upkeep.round:
         return None
     if not walk.has_waited_for_a_job("unanswered"):
@@ -110,6 +123,7 @@ def _take_as_ours(walk: UpkeepWalk, job_ids: list[str]) -> None:
         jobs=upkeep.jobs | dict.fromkeys(job_ids, change),
         round=upkeep.round | {change: upkeep.request.job_kind},
         sent=list(dict.fromkeys([*upkeep.sent, change])),
+        devices=upkeep.devices | ({change: upkeep.request.devices} if upkeep.request.devices else {}),
         unanswered=0,
     )
 

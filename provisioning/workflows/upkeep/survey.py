@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from provisioning.drivers.redfish import devices, errors, parts
 from provisioning.drivers.redfish.bios_registry import read_registry
-from provisioning.drivers.redfish.control import Control
+from provisioning.drivers.redfish.control import Control, ac_cycle_request
 from provisioning.drivers.redfish.network import NetworkReader
 from provisioning.drivers.redfish.server import Server
 from provisioning.model.baseline import FirmwareVersion
-from provisioning.model.changes import Change, Flash, SetBios
+from provisioning.model.changes import Change, Flash, SetBios, Turn
 from provisioning.model.findings import Finding, any_blocks
 from provisioning.model.hardware import BiosValue, Hardware, Nic
 from provisioning.model.profile import Boot, Profile
@@ -43,6 +43,8 @@ class Survey:
     """Left out of the changes."""
     bios_drift: dict[str, tuple[BiosValue, str]] = field(default_factory=dict)
     """What each value is, and what it should be."""
+    devices: dict[str, int] = field(default_factory=dict)
+    """How many devices each of the target's packages is for."""
     is_dell: bool = True
 
     @property
@@ -68,7 +70,11 @@ def take_survey(control: Control, target: Target, just_read: Hardware | None = N
 
 
 def _survey_firmware(survey: Survey, server: Server, target: Target, seen: Hardware) -> None:
-    installed = seen.firmware or parts.firmware(server) or ()
+    installed = seen.firmware or parts.firmware(server)
+    if installed == ():
+        raise errors.Busy("the BMC's list of firmware is empty")
+    installed = installed or ()
+    survey.devices = {Flash.key_of(each): sum(map(each.covers, installed)) for each in target.firmware}
     survey.findings += [
         *firmware.judge_firmware(installed, target.firmware),
         *firmware.judge_overlaps(installed, target.firmware),
@@ -77,6 +83,11 @@ def _survey_firmware(survey: Survey, server: Server, target: Target, seen: Hardw
         if any(each.version is None for each in flash.devices):
             raise errors.Busy(f"the BMC gives no version of {flash.wanted.component}")
         is_barred = flash.may_downgrade and str(flash.wanted) not in target.downgrades
+        # A newer iDRAC, which comes first, may offer it.
+        is_due = not is_barred and not any(each.turn is Turn.BMC for each in survey.changes)
+        if flash.activation == "ac_cycle" and is_due and ac_cycle_request(server) is None:
+            evidence = f"{flash.wanted} needs an AC cycle, which this BMC does not offer; update the iDRAC first"
+            survey.findings.append(finding("bmc.unsupported", evidence, part=flash.wanted.component))
         survey.downgrades += [flash] if is_barred else []
         survey.changes += [] if is_barred else [flash]
 

@@ -1,7 +1,7 @@
 """A walk that changes its server through the BMC's jobs."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from provisioning.drivers.package_store import checked_file
 from provisioning.drivers.redfish import errors
 from provisioning.journal.memo import Upkeep
 from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.changes import Flash
 from provisioning.model.errors import RackctlError
 from provisioning.model.hardware import Job
 from provisioning.model.node import Node
@@ -63,6 +64,14 @@ class UpkeepWalk(BmcWalk):
     @property
     def upkeep(self) -> Upkeep:
         return self.memo.upkeep
+
+    @property
+    def sent_packages(self) -> list[FirmwareVersion]:
+        return [each for each in self.target.firmware if Flash.key_of(each) in self.upkeep.sent]
+
+    def attempt(self, step: Callable[[Any], Outcome]) -> Outcome:
+        self.session.may_be_restarting = self.upkeep.flashes
+        return super().attempt(step)
 
     def record_upkeep(self, **changes: Any) -> None:
         self.remember(upkeep=replace(self.upkeep, **changes))

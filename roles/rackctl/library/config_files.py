@@ -55,7 +55,9 @@ def main() -> None:
         module.exit_json(changed=False, written=[], **deferred(module, *(f"change {name}" for name in written)))
     if not module.check_mode and any(name.startswith("/etc/systemd/") for name in written):
         module.run_command(["systemctl", "daemon-reload"], check_rc=True)
-    module.exit_json(changed=bool(written), written=written, deferred=False, **({"diff": differences} if module._diff else {}))
+    module.exit_json(
+        changed=bool(written), written=written, deferred=False, **({"diff": differences} if module._diff else {})
+    )
 
 
 if __name__ == "__main__":

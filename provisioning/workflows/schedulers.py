@@ -1,0 +1,37 @@
+"""The site's scheduler, and what it says of nodes that an operator calls drained."""
+
+import shlex
+from collections.abc import Iterable
+
+from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
+from provisioning.drivers.schedulers.commands import SiteCommands
+from provisioning.drivers.schedulers.slurm import Slurm
+from provisioning.model.errors import RackctlError
+from provisioning.model.names import fold
+from provisioning.site.folder import Site
+
+
+def scheduler_of(site: Site) -> Scheduler | None:
+    settings = site.settings.scheduler
+    how = (site.folder, settings.timeout, site.settings.polling.scheduler)
+    if settings.commands:
+        return SiteCommands(settings.commands.model_dump(exclude_none=True), *how)
+    return Slurm(shlex.split(settings.via or ""), *how) if settings.slurm else None
+
+
+def unreachable(error: SchedulerError) -> RackctlError:
+    return RackctlError(f"The scheduler cannot be asked, so every node counts as busy: {error}. Mend that first.")
+
+
+def require_idle(site: Site, names: Iterable[str], *, drained: bool) -> None:
+    """The operator's word stands only for nodes that no scheduler has."""
+    if (scheduler := scheduler_of(site)) is None:
+        return
+    try:
+        standings = {name: each for name in names if (each := scheduler.standing(name, fresh=False))}
+    except SchedulerError as error:
+        raise unreachable(error) from None
+    if busy := [name for name, each in standings.items() if each.busy_with]:
+        raise RackctlError(f"{fold(busy)} is busy, as with {standings[busy[0]].busy_with}. Wait for that, or end it.")
+    if drained and (taking := [name for name, each in standings.items() if each.takes_jobs]):
+        raise RackctlError(f"{fold(taking)} still takes jobs. Drain it in the scheduler first.")
