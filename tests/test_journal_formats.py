@@ -1,0 +1,44 @@
+"""Journals that earlier versions wrote."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from provisioning.journal import database
+from provisioning.lab.redfish import staging
+
+
+def write_format_1(site, nodes):
+    (site / ".rackctl").mkdir(exist_ok=True)
+    with closing(sqlite3.connect(site / ".rackctl/journal.sqlite")) as journal, journal:
+        for statement in database._MIGRATIONS[0]:
+            journal.execute(statement)
+        for name, (step, state, memo) in nodes.items():
+            row = (name, step, state, json.dumps(memo))
+            journal.execute("INSERT INTO nodes (name, step, state, memo) VALUES (?, ?, ?, ?)", row)
+        journal.execute("PRAGMA user_version = 1")
+
+
+def stage_the_boot_port(server):
+    server.bios.pending["PxeDev1Interface"] = server.build.cabled_port
+    return staging.bios_job(server).id
+
+
+def test_format_1_keeps_its_nodes_and_the_bios_job_of_an_interrupted_bring_up(start_lab):
+    lab = start_lab(nodes=3, speed=2400)
+    ours, _theirs = (lab.do(stage_the_boot_port, lab.server(name)) for name in ("gpu001", "gpu002"))
+    begun = {"seen": True, "claimed": True}
+    write_format_1(
+        lab.folder,
+        {
+            "gpu001": ("prepare", "running", begun | {"bios_job": ours, "attempt": {"bios job": ours}}),
+            "gpu002": ("prepare", "running", begun | {"bios_job": "JID_OF_AN_EARLIER_ATTEMPT"}),
+            "gpu003": ("ready", "ready", begun | {"was_ready": True, "bios_job": None}),
+        },
+    )
+
+    result = lab.up()
+
+    assert result.states == {"gpu001": "ready", "gpu002": "failed", "gpu003": "ready"}
+    assert result.causes("gpu002") == ["bios.foreign_change"]
+    assert (lab.bmc("gpu003").traffic.writes, lab.report()["violations"]) == ([], [])
