@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from provisioning.lab.components import COMPONENTS
 from tests.harness import finish, rackctl, spawn, wait_until
 
 UNWELL = {
@@ -67,7 +68,8 @@ def test_every_generation_gives_the_true_macs_and_the_one_live_port(start_lab, i
     assert len(nics) == 12
     assert all(nic["mac"] == build.mac(nic["id"]) for nic in nics)
     assert [nic["id"] for nic in nics if (nic["kind"], nic["link"]) == ("ethernet", "up")] == [build.cabled_port]
-    assert len(result.nodes["gpu001"]["firmware"]) == 28
+    installed = sorted(each["id"] for each in result.nodes["gpu001"]["firmware"])
+    assert installed == sorted(device for each in COMPONENTS.values() for device in each.devices)
     assert result.nodes["gpu001"]["findings"] == []
 
 
