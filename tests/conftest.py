@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.harness import LabInThread, need
 
+pytest.register_assert_rewrite("tests.rollouts")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

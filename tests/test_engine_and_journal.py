@@ -1,7 +1,10 @@
 """The scheduler, the limits, leases and the journal's file."""
 
+import random
+import signal
 import sqlite3
 import threading
+import time
 
 import pytest
 
@@ -40,6 +43,27 @@ def test_an_error_abandons_the_unfinished_walks():
     with pytest.raises(RackctlError):
         run_to_the_end(walks, 1, cancel)
     assert ([walk.abandoned for walk in walks], cancel.is_set()) == ([False, True, True], True)
+
+
+def test_ctrl_c_at_any_moment_abandons_every_walk():
+    chance, usual = random.Random(1), signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for _ in range(200):
+            started, cancel = threading.Event(), threading.Event()
+            walks = [Scripted(lambda started=started: started.set() or 0.001)]
+
+            def press(started=started):
+                started.wait()
+                time.sleep(0.002 + chance.random() / 200)
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+            with pytest.raises(KeyboardInterrupt):
+                threading.Thread(target=press).start()
+                run_to_the_end(walks, 2, cancel)
+            wait_until(lambda walks=walks: walks[0].abandoned, 5)
+            assert cancel.is_set()
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def test_batches_keep_to_their_limit():

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from provisioning.drivers.ansible.local import run_playbook
@@ -12,6 +11,7 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.status import LAST_STEP, NodeStatus, State
 from provisioning.site import bundled
 from provisioning.site.folder import Site
+from provisioning.workflows.engine.scheduler import on_another_thread
 from provisioning.workflows.hosts.configure import (
     CONFIGURE,
     Configured,
@@ -39,15 +39,9 @@ def configure_services(site: Site, playbook: Playbook, on_status: Callable[[Node
     with Journal(site.state_folder) as journal:
         inventory = service_hosts(site, journal)
     cancel = threading.Event()
-    # On a thread, so that Ctrl-C reaches this one and Ansible is ended through `cancel`.
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            running = pool.submit(
-                run_to_each_end, lambda hosts: run_playbook(playbook, hosts, on_task, cancel), inventory
-            )
-            results = running.result()
-        finally:
-            cancel.set()
+    results = on_another_thread(
+        lambda: run_to_each_end(lambda hosts: run_playbook(playbook, hosts, on_task, cancel), inventory), cancel
+    )
     return [_outcome(name, results[name], str(host.pin_file)) for name, host in inventory.hosts.items()]
 
 
