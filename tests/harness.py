@@ -90,7 +90,7 @@ def rackctl(*arguments, answer="", **how):
 class LabInThread:
     def __init__(self, folder, **spec):
         self.folder = folder
-        self._spec = Spec(str(folder), **{"nodes": 1, "speed": 1200} | spec)
+        self._spec = Spec(str(folder), **{"nodes": 1, "speed": 1200, "may_rehearse": False} | spec)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 

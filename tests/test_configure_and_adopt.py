@@ -36,7 +36,7 @@ def running(start_lab):
 
 
 def test_the_sites_playbook_runs_after_ours_and_only_on_nodes_that_passed(start_lab):
-    lab = start_lab(nodes=2)
+    lab = start_lab(nodes=2, may_rehearse=True)
     own_playbook(
         lab,
         leave_a_file(
@@ -139,8 +139,9 @@ def test_configure_touches_no_node_that_was_never_ready(start_lab):
     assert "has been ready" in start_lab().run("configure", "--yes").json["error"]
 
 
-def test_adopt_takes_running_nodes_in_and_writes_nothing(running):
-    lab = running
+def test_adopt_takes_running_nodes_in_and_writes_nothing(start_lab):
+    lab = start_lab(nodes=2, may_rehearse=True)
+    assert lab.up().status == 0
     shutil.rmtree(lab.folder / ".rackctl")
     (lab.folder / "lab/rehearsed/gpu002.json").unlink()
     assert set(lab.up().states.values()) == {"held"}

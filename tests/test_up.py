@@ -44,7 +44,7 @@ def test_brings_nodes_to_ready_and_then_changes_nothing(start_lab, idrac, method
         assert server.bios.network_port("PxeDev1" if method == "pxe" else "HttpDev1") == server.build.cabled_port
         assert (len(server.jobs), server.history.enlisted_itself, len(server.history.power_ons)) == (1, 0, 4)
     assert lab.record("gpu001").address == static_address(1)
-    assert "rehearsed, not applied" in result.err
+    assert "neither applied nor rehearsed" in result.err
     assert (lab.folder / ".rackctl").stat().st_mode & 0o777 == 0o700
     before = lab.report()
     assert lab.up().json == lab.run("status").json == result.json

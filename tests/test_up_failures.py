@@ -110,7 +110,7 @@ def test_a_name_taken_by_another_record_is_left_alone(start_lab):
 
 
 def test_a_bad_role_variable_fails_only_its_node_and_names_the_task(start_lab):
-    lab = start_lab(nodes=2)
+    lab = start_lab(nodes=2, may_rehearse=True)
     (lab.folder / "host_vars").mkdir()
     (bad := lab.folder / "host_vars/gpu002.yml").write_text("base_cpu_governor: fastest\n")
     (lab.folder / "group_vars/rack_r01.yml").write_text("base_ntp_servers: [192.0.2.7]\n")

@@ -26,6 +26,8 @@ class Spec:
     """The servers are running already, to be adopted."""
     outdated: bool = False
     """The profile asks for newer firmware and other BIOS values than the servers have."""
+    may_rehearse: bool = True
+    """Otherwise configure is only a timed wait, which costs a fifth of the processor time."""
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Node and fault."""
 
@@ -34,4 +36,4 @@ class Spec:
 
     @property
     def rehearses(self) -> bool:
-        return self.nodes <= MOST_REHEARSED_NODES and not self.containers and not self.installed
+        return self.may_rehearse and self.nodes <= MOST_REHEARSED_NODES and not (self.containers or self.installed)
