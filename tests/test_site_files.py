@@ -177,6 +177,16 @@ def test_text_stays_text_in_cloud_init(rack):
     assert json.loads(config["write_files"][0]["content"])["rack"] == rack
 
 
+@pytest.mark.parametrize("text", ["", "# To do\n"])
+def test_an_empty_profile_is_refused(tmp_path, text):
+    (tmp_path / "nodes.csv").write_text("name,bmc,profile\ngpu001,192.0.2.1,lost\n")
+    (tmp_path / "site.yml").touch()
+    (tmp_path / "profiles").mkdir()
+    (tmp_path / "profiles/lost.yml").write_text(text)
+    with pytest.raises(RackctlError, match=r"lost\.yml is empty"):
+        load_site(tmp_path)
+
+
 def test_the_manual_names_every_setting():
     manual = (CHECKOUT / "docs/site-files.md").read_text()
     sections = Settings(maas={"url": "http://192.0.2.2"}).model_dump()
