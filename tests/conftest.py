@@ -17,6 +17,11 @@ def _no_site_from_the_environment(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name != "test_whole_nodes.py")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("containers"):
         if os.geteuid() != 0:

@@ -78,7 +78,8 @@ class Events:
             return int((self.stats.get(key) or {}).get(host, 0))
 
         if host in self.at_the_end:
-            if self._playbook.for_every_host and count("ok") == 1:
+            # Tags may select the tasks of another playbook alone.
+            if self._playbook.for_every_host and not self._playbook.tags and count("ok") == 1:
                 return HostResult(False, message="the playbook ran no task on this node")
             return HostResult(True)
         if host in self._failures and (count("failures") or count("dark") or not self.stats):
