@@ -5,12 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from provisioning.drivers.ansible import invocation
+from provisioning.drivers.ansible import invocation, lean_playbook
 from provisioning.drivers.ansible.events import Events, logged_events, shortened
 from provisioning.drivers.ansible.inventory import Inventory
 from provisioning.drivers.ansible.playbook import HostResult, Playbook
@@ -69,7 +70,10 @@ def _run(playbook: Playbook, folder: str, forks: int, events: Events, cancel: th
         settings=dict(invocation.RUNNER_SETTINGS),
     )
     config.prepare()
-    config.command = [playbook.program, *config.command[1:], *invocation.arguments(playbook)]
+    # One that was found on the PATH may belong to another Python.
+    is_ours = Path(playbook.program).parent == Path(sysconfig.get_path("scripts"))
+    launcher = [sys.executable, "-P", "-m", lean_playbook.__name__] if is_ours else []
+    config.command = [*launcher, playbook.program, *config.command[1:], *invocation.arguments(playbook)]
     config.env = _environment(config.env, playbook)
     if shutil.which(playbook.program) is None:
         events.errors.append(f"{playbook.program} is not installed")
