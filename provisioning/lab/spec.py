@@ -27,7 +27,7 @@ class Spec:
     outdated: bool = False
     """The profile asks for newer firmware and other BIOS values than the servers have."""
     may_rehearse: bool = True
-    """Otherwise configure is only a timed wait, which costs a fifth of the processor time."""
+    """Otherwise configure is only a timed wait, which takes far less processor time."""
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Node and fault."""
 
