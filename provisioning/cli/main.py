@@ -1,5 +1,7 @@
 """The entry point: the command groups, and how errors and signals become exit statuses."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -53,6 +55,7 @@ def rackctl(site: Path | None, as_json: bool) -> None:
 def main() -> NoReturn:
     _stop_cleanly_on_signals()
     _allow_more_open_files()
+    _collect_garbage_less_often()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -101,3 +104,9 @@ def _allow_more_open_files() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
+
+
+def _collect_garbage_less_often() -> None:
+    """Imports make many objects and hardly any garbage, and what is left at the end goes with the process."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

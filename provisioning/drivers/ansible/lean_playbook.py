@@ -3,6 +3,7 @@
 Ansible forks a worker for each host and task, and the worker lives for that task alone.
 """
 
+import atexit
 import gc
 import importlib
 import os
@@ -22,6 +23,9 @@ _NEEDED_BY_WORKERS = (
 
 def main() -> None:
     del sys.argv[0]
+    # Starting up makes many objects and hardly any garbage, and what is left at the end goes with the process.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     command = importlib.import_module("ansible.cli.playbook")
     for name in _NEEDED_BY_WORKERS:
         with suppress(ImportError):
