@@ -26,4 +26,7 @@ def install_new_certificate(context: ssl.SSLContext, address: str) -> ssl.SSLCon
 
 
 def self_signed(address: str) -> ssl.SSLContext:
-    return install_new_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), address)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # Every poll is a new connection, and X25519 can cost OpenSSL several times as much.
+    context.set_ecdh_curve("prime256v1")
+    return install_new_certificate(context, address)
