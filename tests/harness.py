@@ -18,6 +18,7 @@ import yaml
 from provisioning.lab.floor import Floor
 from provisioning.lab.site_files import write_site
 from provisioning.lab.spec import Spec
+from tests.fork_server import Forked
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 REFERENCE = Path(os.environ.get("RACKCTL_REFERENCE") or CHECKOUT.parent / "shared")
@@ -69,9 +70,13 @@ class Result:
         return [each["cause"] for each in findings if each["severity"] in (severities or ("fault", "unknown"))]
 
 
-def spawn(*arguments, cwd=None, env=None, program=(BIN / "rackctl",)):
+def spawn(*arguments, cwd=None, env=None, program=(BIN / "rackctl",), afresh=False):
+    """Our own rackctl, or a `.py` script, is forked with its imports done, unless it must start `afresh`."""
+    command, environment = [*program, *map(str, arguments)], os.environ | (env or {})
+    if not afresh and (program[0] == BIN / "rackctl" or Path(program[0]).suffix == ".py"):
+        return Forked(command, cwd, environment)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen([*program, *map(str, arguments)], cwd=cwd, env=os.environ | (env or {}), text=True, **pipes)
+    return subprocess.Popen(command, cwd=cwd, env=environment, text=True, **pipes)
 
 
 def finish(process, answer=""):

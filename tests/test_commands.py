@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 from tests.harness import BIN, CHECKOUT, rackctl, reference
@@ -22,6 +24,12 @@ def test_help_groups_the_commands_and_loads_no_driver():
     script = "import sys, provisioning.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"pydantic", "paramiko", "requests", "aiohttp", "rich"} & set(loaded) == set()
+
+
+def test_the_order_of_imports_cannot_matter():
+    """Commands import as they go, but most tests fork a process that has imported everything."""
+    graph = grimp.build_graph("provisioning", cache_dir=None)
+    TopologicalSorter({name: graph.find_modules_directly_imported_by(name) for name in graph.modules}).prepare()
 
 
 def test_init_makes_a_site_that_reads_and_overwrites_nothing(site):
@@ -72,7 +80,7 @@ def test_what_cannot_run_is_exit_2_with_one_message(site, arguments, words):
 
 def test_text_that_the_locale_cannot_print_crashes_nothing(site):
     (site / "nodes.csv").write_text("name,bmc,rack\ngpu001,127.0.0.1,北1\n", encoding="utf-8")
-    assert "u5317" in rackctl("nodes", cwd=site, env={"PYTHONIOENCODING": "latin-1"}).out
+    assert "u5317" in rackctl("nodes", cwd=site, env={"PYTHONIOENCODING": "latin-1"}, afresh=True).out
 
 
 def ansible_inventory(*arguments, cwd, env=None):

@@ -31,7 +31,8 @@ def test_the_demo_runs_from_an_install(tmp_path, source):
     run(uv, "venv", "--quiet", "--python", sys.executable, "env", cwd=tmp_path)
     run(uv, "pip", "install", "--quiet", "--python", "env", requirement, cwd=tmp_path)
     shutil.rmtree(tmp_path / "source")
-    installed = {"program": [tmp_path / "env/bin/rackctl"], "cwd": tmp_path, "env": {"PATH": "/usr/bin:/bin"}}
+    environment = {"PATH": "/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": ""}
+    installed = {"program": [tmp_path / "env/bin/rackctl"], "cwd": tmp_path, "env": environment}
 
     demo = rackctl("demo", "--nodes", 5, "--speed", 1200, "--json", **installed)
 

@@ -3,7 +3,6 @@
 import random
 import signal
 import sqlite3
-import sys
 import time
 from pathlib import Path
 
@@ -29,7 +28,7 @@ def assert_the_usual_end(lab, result, faulty, *, logins_may_be_left=False):
 def test_killed_at_every_step_boundary_and_around_every_write(start_lab, tmp_path, faulty):
     lab = start_lab(faults=list(faulty.items()), speed=600)
     (points := tmp_path / "points").touch()
-    program = (sys.executable, Path(__file__).with_name("die_at_each_point.py"), points)
+    program = (Path(__file__).with_name("die_at_each_point.py"), points)
 
     for _ in range(200):
         if (result := lab.up(program=program)).status != -signal.SIGKILL:

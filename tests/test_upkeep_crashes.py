@@ -2,7 +2,6 @@
 
 import random
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from tests.rollouts import USUAL_FLASHES, assert_all_is_well, flashes, in_servic
 
 def run_until_it_survives(lab, points, *command):
     points.touch()
-    program = (sys.executable, Path(__file__).with_name("die_at_each_point.py"), points)
+    program = (Path(__file__).with_name("die_at_each_point.py"), points)
     for _ in range(200):
         if (result := lab.run(*command, "--yes", program=program)).status != -signal.SIGKILL:
             return result
