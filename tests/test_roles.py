@@ -21,8 +21,9 @@ def load(path):
 @pytest.mark.parametrize(
     "role", [each if each in BMC_ROLES else pytest.param(each, marks=pytest.mark.containers) for each in ROLES]
 )
-def test_the_molecule_scenario(role):
-    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "NO_COLOR": "1"}
+def test_the_molecule_scenario(role, tmp_path):
+    path = f"{CHECKOUT}/tests/molecule_bin:{BIN}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "PACKED_MODULES": str(tmp_path), "NO_COLOR": "1"}
     folder = CHECKOUT / "roles" / role
     done = subprocess.run(["molecule", "test"], cwd=folder, env=environment, input="", capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]
