@@ -40,11 +40,11 @@ def need(program, what=None):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what or program}")
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=90, every=0.02):
     give_up = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < give_up, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(every)
 
 
 @dataclass

@@ -17,7 +17,9 @@ UV = shutil.which("uv", path=Path(__file__).parent.parent / ".tools/bin") or "uv
 _PACKAGES = "/usr/local/lib/python3.11/dist-packages"
 _START = f"""
 mkdir -p /run/sshd /opt/relay
-for program in {_PACKAGES}/bin/ansible*; do sed '1c#!/usr/bin/python3' $program >/opt/relay/${{program##*/}}; done
+for program in {_PACKAGES}/bin/ansible*; do
+    {{ echo '#!/usr/bin/python3'; echo 'import gc; gc.disable()'; sed 1d $program; }} >/opt/relay/${{program##*/}}
+done
 chmod +x /opt/relay/*
 exec /usr/sbin/sshd -D -o ListenAddress=127.0.0.1:$0
 """

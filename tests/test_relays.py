@@ -104,10 +104,10 @@ def test_a_relay_stops_at_ctrl_c_and_when_cut_off_before_its_nodes_run_elsewhere
 
     play(lab, LINGER_ON_A_RELAY, relays=[relay.setting])
     interrupted = spawn("configure", "--yes", "--site", lab.folder)
-    wait_until(is_lingering)
+    wait_until(is_lingering, every=0.5)
     interrupted.send_signal(signal.SIGINT)
     assert finish(interrupted).status == 130
-    wait_until(lambda: not relay.is_running_ansible, 30)
+    wait_until(lambda: not relay.is_running_ansible, 30, every=0.5)
     relay.run("pkill -x sleep; while pgrep -x sleep -r S; do true; done")
 
     cable = Cable(relay.port)
@@ -128,7 +128,7 @@ def test_a_relay_stops_at_ctrl_c_and_when_cut_off_before_its_nodes_run_elsewhere
         relays=[relay.setting | {"port": cable.port}],
     )
     running = spawn("configure", "--yes", "--json", "--site", lab.folder)
-    wait_until(lambda: relay.run("pgrep -x sleep -r S")[0] == 0)
+    wait_until(lambda: relay.run("pgrep -x sleep -r S")[0] == 0, every=0.5)
     cable.cut.set()
 
     result = finish(running)

@@ -111,7 +111,7 @@ def test_a_canary_that_fails_in_its_soak_is_drained_and_halts(start_lab):
     set_baseline(lab, NEW_BIOS)
     lab.run("firmware", "plan", "--soak", "6")
     running = spawn_apply(lab)
-    wait_until(lambda: stages(lab.run("firmware", "status")).get("gpu001") == "soaking")
+    wait_until(lambda: stages(lab.run("firmware", "status")).get("gpu001") == "soaking", every=0.5)
 
     lab.inject("gpu001", "psu.failed")
 
@@ -218,7 +218,7 @@ def test_ctrl_c_starts_nothing_new_and_the_same_command_reattaches(start_lab):
     assert "--resume" in lab.run("bios", "apply", "--yes", "--max-unavailable", "2").json["error"]
     assert_all_is_well(lab, ["gpu001"])
     again = spawn_apply(lab)
-    wait_until(lambda: lab.run("firmware", "status").json["rollout"]["running"])
+    wait_until(lambda: lab.run("firmware", "status").json["rollout"]["running"], every=0.5)
     assert "Another command" in lab.run("firmware", "apply", "--yes").json["error"]
     assert (finish(again).status, flashes(lab)) == (0, {name: ["bios 2.10.1"] for name in lab.floor.servers})
     assert_all_is_well(lab)
@@ -239,7 +239,9 @@ def test_a_node_that_is_resumed_behind_our_back_is_not_rebooted_and_skip_unstage
             server.clock.after(0.01, take_a_job_once_staged)
 
     lab.do(take_a_job_once_staged)
-    wait_until(lambda: lab.run("firmware", "status").nodes.get("gpu001", {}).get("detail") == "waiting for a-job")
+    wait_until(
+        lambda: lab.run("firmware", "status").nodes.get("gpu001", {}).get("detail") == "waiting for a-job", every=0.5
+    )
     running.send_signal(signal.SIGINT)
     finish(running)
     assert_all_is_well(lab, ["gpu001"])

@@ -27,15 +27,15 @@ def test_a_node_is_not_rebooted_until_its_job_ends_and_only_our_drains_are_resum
                 lab.run("firmware", "status").nodes.get(name, {}).get("detail", "").startswith(f"waiting for job {job}")
             )
 
-        wait_until(lambda: waits_for("gpu001", job))
-        wait_until(lambda: stages(lab.run("firmware", "status"))["gpu003"] == "done")
+        wait_until(lambda: waits_for("gpu001", job), every=0.5)
+        wait_until(lambda: stages(lab.run("firmware", "status"))["gpu003"] == "done", every=0.5)
         assert slurm.state("gpu001") == "draining,rackctl:firmware"
         assert (lab.bmc().traffic.writes, lab.server().system_is_up) == ([], True)
         slurm.end_jobs()
         wait_until(lambda: lab.server().history.power_ons)
         assert slurm.run(f"squeue --noheader --states=all --jobs={job} --format=%T") == "COMPLETED"
         slurm.report_reboot("gpu001")
-        wait_until(lambda: waits_for("gpu004", suspended))
+        wait_until(lambda: waits_for("gpu004", suspended), every=0.5)
         assert lab.bmc("gpu004").traffic.writes == []
         slurm.run("scontrol update NodeName=gpu004 State=DRAIN Reason=mine")
         slurm.run(f"scontrol resume {suspended}")

@@ -34,8 +34,10 @@ def test_the_demo_applies_the_roles_and_names_what_a_container_cannot_take(tmp_p
 def bring_up_through_two_relays_and_lose_one(lab, relays):
     lab.edit(ansible={"relays": [relay.setting for relay in relays], "relay_timeout": 20, "batch_wait": 300})
     running = lab.spawn_up()
-    wait_until(lambda: all(relay.is_running_ansible for relay in relays), 400)
-    wait_until(lambda: lab.container("gpu002").run("test -e /usr/bin/nvidia-smi")[0] == 0, 400)
+    wait_until(lambda: all(relay.is_running_ansible for relay in relays), 400, every=2)
+    # In the container, since each call of Podman's is costly.
+    until_the_driver_is_there = "timeout 20 sh -c 'until test -e /usr/bin/nvidia-smi; do sleep 0.2; done'"
+    wait_until(lambda: lab.container("gpu002").run(until_the_driver_is_there)[0] == 0, 400)
     relays[1].remove()
 
     result = finish(running)
