@@ -9,7 +9,7 @@ demo: install
 	.venv/bin/rackctl demo --site demo-site --nodes 20 --seed 2
 
 test: dev system-packages lint
-	.venv/bin/pytest --numprocesses 3 --dist worksteal
+	.venv/bin/pytest --numprocesses 4 --dist worksteal
 
 test-vm: dev
 	@tests/install-system-packages qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs
@@ -20,7 +20,7 @@ lint: dev
 	.venv/bin/ruff format --check --quiet
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-logo
-	.venv/bin/ansible-lint </dev/null
+	ANSIBLE_INVENTORY=tests/containers/inventory/hosts.yml .venv/bin/ansible-lint </dev/null
 
 bench: dev
 	.venv/bin/python benchmarks/audit.py
