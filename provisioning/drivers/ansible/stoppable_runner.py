@@ -14,13 +14,14 @@ from typing import Any
 from ansible_runner import Runner, RunnerConfig
 
 _SECONDS_TO_STOP = 3
+_STOP_ONCE = Path(__file__).with_name("stop_once.sh")
 
 
 class StoppableRunner(Runner):  # type: ignore[misc]
     def __init__(self, config: RunnerConfig, **handlers: Any) -> None:
         self._pid_file = Path(config.private_data_dir, "ansible.pid")
         ends_with_us = [setpriv, "--pdeathsig=TERM"] if (setpriv := shutil.which("setpriv")) else []
-        config.command = [*ends_with_us, "sh", "-c", 'echo $$ >"$0"; exec "$@"', str(self._pid_file), *config.command]
+        config.command = [*ends_with_us, "sh", str(_STOP_ONCE), str(self._pid_file), *config.command]
         super().__init__(config, **handlers)
 
     def kill_container(self) -> None:
