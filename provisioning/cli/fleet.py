@@ -1,12 +1,11 @@
 """Commands that only read."""
 
 import json
-import math
 from pathlib import Path
 
 import click
 
-from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked
+from provisioning.cli.invocation import ALL_WELL, Invocation, exit_status, invoked, timeout_option
 from provisioning.report import documents, summaries
 
 _SHEET = click.option("--sheet", type=click.Path(path_type=Path), help="Read this rack sheet. Needs no site.")
@@ -24,7 +23,7 @@ def nodes(call: Invocation, sheet: Path | None) -> int:
 
 @click.command()
 @_SHEET
-@click.option("--timeout", type=click.FloatRange(0.001, 86400), metavar="SECONDS", help="Bound on one request.")
+@timeout_option("Bound on one request.")
 @invoked(chooses=True)
 def audit(call: Invocation, sheet: Path | None, timeout: float | None) -> int:
     """Read every BMC, and name what is broken or odd.
@@ -34,8 +33,6 @@ def audit(call: Invocation, sheet: Path | None, timeout: float | None) -> int:
     from provisioning.report.progress import counter
     from provisioning.workflows import audit as workflow
 
-    if timeout is not None and math.isnan(timeout):
-        raise click.BadParameter("nan is not a number of seconds.", param_hint="--timeout")
     site = call.site(sheet=sheet, needs_settings=False)
     chosen = call.chosen(site)
     with counter("Reading BMCs", len(chosen)) as on_read:

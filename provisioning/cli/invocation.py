@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -100,6 +101,16 @@ class Invocation:
 
 def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def timeout_option(help_text: str) -> Callable[[Command], Command]:
+    def is_a_number(_context: click.Context, _option: click.Parameter, seconds: float | None) -> float | None:
+        if seconds is not None and math.isnan(seconds):
+            raise click.BadParameter("nan is not a number of seconds.")
+        return seconds
+
+    seconds = click.FloatRange(0.001, 86400)
+    return click.option("--timeout", type=seconds, metavar="SECONDS", callback=is_a_number, help=help_text)
 
 
 def invoked(*, site: bool = True, chooses: bool = False, asks: bool = False) -> Callable[[Command], Command]:

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 import click
 
-from provisioning.cli import bring_up, configure, fleet, lab, repair, roll_out, start
+from provisioning.cli import bring_up, configure, fleet, lab, prove, repair, roll_out, start
 from provisioning.cli.invocation import CANNOT_RUN, INTERRUPTED, tell
 from provisioning.lab.errors import LabError
 from provisioning.model.errors import RackctlError
@@ -27,6 +27,7 @@ _SECTIONS: dict[str, tuple[click.Command, ...]] = {
     "Bring up a rack": (bring_up.up, bring_up.hold, bring_up.adopt, configure.configure, bring_up.bmc),
     "Repair": (repair.tickets, repair.accept),
     "Roll out": (roll_out.bios, roll_out.firmware),
+    "Prove": (prove.health, prove.burn_in, prove.explain),
 }
 
 

@@ -41,6 +41,13 @@ _MIGRATIONS = (
             'round', json_object('set the boot port', 'bios'), 'needs_reboot', 1))
             WHERE json_extract(memo, '$.attempt."bios job"') = json_extract(memo, '$.bios_job')""",
     ),
+    (
+        """CREATE TABLE verdicts (
+            id INTEGER PRIMARY KEY, node TEXT NOT NULL, findings TEXT NOT NULL, boot TEXT, service_tag TEXT,
+            first_at REAL NOT NULL, last_at REAL NOT NULL, checks INTEGER NOT NULL)""",
+        "CREATE INDEX verdicts_by_node ON verdicts (node, id)",
+        "CREATE TABLE watches (node TEXT PRIMARY KEY, watch TEXT NOT NULL)",
+    ),
 )
 VERSION = len(_MIGRATIONS)
 

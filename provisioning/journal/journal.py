@@ -17,6 +17,7 @@ from provisioning.journal.passwords import PasswordLog
 from provisioning.journal.pins import Certificates, HostKeys
 from provisioning.journal.rollouts import Rollouts
 from provisioning.journal.trials import TrialLog
+from provisioning.journal.verdicts import Verdicts
 from provisioning.model.findings import Finding
 from provisioning.model.status import NodeStatus, State
 
@@ -44,6 +45,7 @@ class Journal:
         self.outbox = Outbox(self._database)
         self.rollouts = Rollouts(self._database)
         self.trials = TrialLog(self._database)
+        self.verdicts = Verdicts(self._database)
         self.certificates = Certificates(folder / "certificates")
         self.host_keys = HostKeys(folder / "known_hosts")
 

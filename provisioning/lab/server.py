@@ -55,6 +55,7 @@ class Server:
         self.port_modes = dict.fromkeys(xe9680.INFINIBAND_PORTS, "IB")
         self.port_modes_at_last_post = dict(self.port_modes)
         self.has_mirror = True
+        self.link_losses = 0
         self.bmc_restarts, self.bmc_is_restarting = 0, False
         self.history = History()
         self.phase = "PoweredOff"

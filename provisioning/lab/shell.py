@@ -7,28 +7,63 @@ import json
 import re
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
-from provisioning.lab import xe9680
+from provisioning.lab import gpu_tools, load_tools, system_tools, xe9680
 from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.server import Server, System
 
 Output = tuple[int, str]
 _ABOUT_SOFTWARE = ("systemctl ", "curl ")
+_TIMED_OUT = 124
+_HEALTH_TOOLS: dict[str, Callable[[Server], str]] = {
+    r"cat /proc/sys/kernel/random/boot_id /proc/uptime": system_tools.boot,
+    r"nvidia-smi -q$": gpu_tools.report,
+    r"nvidia-smi nvlink -s$": gpu_tools.nvlink_status,
+    r"nvidia-smi nvlink -e$": gpu_tools.nvlink_errors,
+    r"nvidia-smi topo -m$": gpu_tools.topology,
+    r"systemctl show ": system_tools.units,
+    r".{0,20}dmesg -r": system_tools.kernel_log,
+    r".{0,20}lspci -D -nn -vv": system_tools.lspci,
+    r"grep .*/osrelease ": lambda _: system_tools.MODULES,
+    r"cd /sys/class/infiniband ": system_tools.ports,
+    r"\$ROOT zpool status$": system_tools.zpool_status,
+    r"\$ROOT zfs list ": lambda _: "tank\tyes\ton\t/data\ntank/docker\tyes\ton\t/data/docker",
+    r"command -v smartctl ": system_tools.smart,
+    r"df -P -T ": system_tools.df,
+    r"\$ROOT docker .* --gpus all ": lambda server: "\n".join(gpu_tools.headings(server).values()),
+    r"curl .*nvidia-dcgm-exporter": gpu_tools.metrics,
+    r"grep .* /proc/cpuinfo": lambda _: system_tools.CPU,
+}
+
+
+@lru_cache(256)
+def _words(line: str) -> list[str]:
+    """Every node gets the same lines, and splitting one is slow."""
+    return shlex.split(line)[1:3]
 
 
 class Shell:
-    def __init__(self, server: Server, system: System, rehearsed: Path | None, container: NodeContainer | None) -> None:
+    def __init__(
+        self,
+        server: Server,
+        system: System,
+        rehearsed: Path | None,
+        container: NodeContainer | None,
+        by_address: Mapping[str, Server],
+    ) -> None:
         """`rehearsed` is where the rehearsal of the roles leaves each node's files. None if there is no rehearsal."""
         self._server, self._system, self._rehearsed, self._container = server, system, rehearsed, container
+        self._by_address = by_address
 
     def run(self, script: str) -> str:
         marker = next(iter(re.findall(r"^marker=(\S+)$", script, re.MULTILINE)), "")
         frames = []
         for line in script.splitlines():
             if line.startswith("probe "):
-                _, name, command = shlex.split(line)
+                name, command = _words(line)
                 status, text = self._answer(command)
                 frames.append(f"{marker} begin {name}\n{text}\n\n{marker} end {name} {status}\n")
         return "".join(frames)
@@ -40,7 +75,7 @@ class Shell:
         tools: dict[str, Callable[[], Output]] = {
             r"date \+%s": lambda: (0, str(int(time.time()) - 3600 * ("clock.skewed" in server.faults))),
             r"uname -n": lambda: (0, system.hostname),
-            r"sudo -n cat /sys/class/dmi/id/product_serial": lambda: (0, server.service_tag),
+            r"\$ROOT cat /sys/class/dmi/id/product_serial": lambda: (0, server.service_tag),
             r"cat /etc/os-release": lambda: (
                 0,
                 f'NAME="Ubuntu"\nVERSION_ID="{system.release}"\nID=ubuntu\nID_LIKE=debian',
@@ -49,10 +84,25 @@ class Shell:
             r"lsblk --json --bytes .*": self._lsblk,
             r"cd /sys/bus/pci/devices && grep .*": self._pci,
             r"systemctl list-units --state=failed .*": lambda: (0, ""),
-            r"curl .*/metrics": self._metrics,
+            r"curl .*prometheus-node-exporter.*": self._metrics,
         }
         tool = next((tool for pattern, tool in tools.items() if re.fullmatch(pattern, command)), None)
-        return tool() if tool else (127, f"sh: 1: {command.split()[0]}: not found")
+        return tool() if tool else self._about_health(command)
+
+    def _about_health(self, command: str) -> Output:
+        server = self._server
+        if command.startswith("nvidia-smi") and "gpu.hung" in server.faults:
+            return _TIMED_OUT, ""
+        for pattern, text_of in _HEALTH_TOOLS.items():
+            if re.match(pattern, command):
+                return 0, text_of(server)
+        if " --device=cuda " in command:
+            return load_tools.stress(server, command, self._by_address)
+        if command.startswith("$ROOT dcgmi diag"):
+            return load_tools.diagnostic(server)
+        if command.startswith("ib_write_bw "):
+            return load_tools.rdma_write(server, command)
+        return 127, f"sh: 1: {command.split()[0]}: not found"
 
     def _cloud_init(self) -> Output:
         state = self._system.cloud_init

@@ -167,4 +167,6 @@ _PROFILE: dict[str, Any] = {
     "boot": {"method": "pxe", "ports": ["NIC.Integrated.*", "NIC.Embedded.*"]},
     "os_disk": {"model": "*BOSS*", "max_gb": 1000},
     "bios": {"BootMode": "Uefi", "SysProfile": "PerfOptimized"},
+    "health": {"driver": "580.*", "nvlinks": 18, "pcie_generation": 5, "pcie_width": 16, "link_gbit": 400},
+    "burn_in": {"tflops": 400, "nvlink_gb_per_second": 460, "rdma_gbit": 380},
 }

@@ -22,6 +22,7 @@ class SshServers:
         self.port: int = self._reservation.getsockname()[1]
         self._rehearsed, self._backing = rehearsed, backing
         self._listening: dict[str, asyncssh.SSHAcceptor] = {}
+        self._by_address: dict[str, Server] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._changes: set[asyncio.Task[None]] = set()
 
@@ -35,8 +36,10 @@ class SshServers:
         async with self._turns[server.name]:
             if acceptor := self._listening.pop(server.name, None):
                 acceptor.close()
+                self._by_address = {at: each for at, each in self._by_address.items() if each is not server}
             if server.system_is_up and server.system and server.system.address:
                 self._listening[server.name] = await self._listen(server, server.system, server.system.address)
+                self._by_address[server.system.address] = server
             elif self._backing:
                 await asyncio.to_thread(self._backing.halt, server.name)
 
@@ -47,7 +50,10 @@ class SshServers:
                 process.exit(1)
                 return
             container = self._backing.container(server.name) if self._backing else None
-            shell, script = Shell(server, system, self._rehearsed, container), await process.stdin.read()
+            shell, script = (
+                Shell(server, system, self._rehearsed, container, self._by_address),
+                await process.stdin.read(),
+            )
             process.stdout.write(await asyncio.to_thread(shell.run, script) if container else shell.run(script))
             process.exit(0)
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.fitness import Floors, Healthy
 from provisioning.model.hardware import NicKind
 from provisioning.model.section import Section, matches
 
@@ -83,6 +84,8 @@ class Profile(Section):
     port_modes: dict[str, NicKind] = Field(default_factory=dict)
     os_mirror: str = "*BOSS*"
     """A pattern for the controller that gets a mirror if it has no volume."""
+    health: Healthy = Healthy()
+    burn_in: Floors = Floors()
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:

@@ -91,11 +91,11 @@ def _load_profiles(folder: Path, nodes: tuple[Node, ...]) -> dict[str, Profile]:
                     f"{node.name} has the profile '{node.profile}', which is not in {folder} "
                     f"(there: {', '.join(sorted(files)) or 'none'}). Add it, or mend the name."
                 )
-            profiles[node.profile] = _load_profile(files[node.profile.lower()])
+            profiles[node.profile] = load_profile(files[node.profile.lower()])
     return profiles
 
 
-def _load_profile(path: Path) -> Profile:
+def load_profile(path: Path) -> Profile:
     profile = strict_yaml.load(path, Profile)
     if not profile.model_fields_set:
         raise RackctlError(f"{path} is empty, so every node would match it. Restore it, or name no profile.")

@@ -1,5 +1,6 @@
 """The schema of site.yml. The defaults are those of a site with 511 servers."""
 
+import re
 import shlex
 from pathlib import PurePath
 from typing import Annotated, Literal, Self, get_args
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, Field, PositiveInt, field_validator, model_
 
 from provisioning.model.rollout import Pace
 from provisioning.model.section import Section
+from provisioning.model.silence import Silence
 from provisioning.site.secrets import SecretReference
 
 Seconds = Annotated[float, Field(gt=0, le=7 * 86400)]
@@ -167,6 +169,37 @@ class Tickets(Section):
     folder: str = ".rackctl/tickets"
 
 
+def _is_a_pattern(pattern: str) -> str:
+    try:
+        if re.search(pattern, ""):
+            raise ValueError("it matches every line")
+    except re.error as error:
+        raise ValueError(f"it is not a regular expression: {error}") from None
+    return pattern
+
+
+class Health(Section):
+    defer_links: bool | tuple[str, ...] = False
+    """For the whole site, or for these racks."""
+    quiet_period: Seconds = 3600
+    repeat_days: float = Field(default=30, gt=0)
+    most_removed: float = Field(default=0.25, gt=0, le=1)
+    pick_within: Seconds = 86400
+    ignore_kernel_errors: tuple[Annotated[str, AfterValidator(_is_a_pattern)], ...] = ()
+    silences: tuple[Silence, ...] = ()
+
+
+class BurnIn(Section):
+    python: Command = "python3"
+    device: Literal["cuda", "cpu"] = "cuda"
+    seconds: Seconds = 600
+    dcgm_level: int = Field(default=3, ge=1, le=4)
+    group_size: int = Field(default=8, ge=2, le=64)
+    port: int = Field(default=29500, ge=1024, le=65000)
+    grace: Seconds = 300
+    dcgm_deadline: Seconds = 7200
+
+
 class Settings(Section):
     sheet: str = "nodes.csv"
     default_profile: str | None = None
@@ -180,6 +213,8 @@ class Settings(Section):
     polling: Polling = Polling()
     scheduler: Scheduler = Scheduler()
     rollout: Pace = Pace()
+    health: Health = Health()
+    burn_in: BurnIn = BurnIn()
     tickets: Tickets = Tickets()
     service_hosts: tuple[ServiceHost, ...] = ()
 

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from provisioning.drivers.redfish import dell, parts
+from provisioning.drivers.redfish.cooling import read_cooling
 from provisioning.drivers.redfish.fields import health, number, power, text
 from provisioning.drivers.redfish.network import NetworkReader, with_neighbours
 from provisioning.drivers.redfish.server import Server
@@ -12,6 +13,7 @@ from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.tree import READ_FAILURES, Tree
 from provisioning.model.hardware import Hardware, Health
 from provisioning.model.names import natural_order
+from provisioning.model.readings.devices import Cooling
 
 Sections = dict[str, Callable[[], Any]]
 
@@ -23,6 +25,16 @@ def read_hardware(session: Session) -> Hardware:
         # The one read that need not wait for the system. If it fails, its section says so.
         pool.submit(tree.follow, tree.root, "UpdateService")
         return _read_server(Server(tree), pool)
+
+
+def read_vitals(session: Session) -> tuple[Hardware, Cooling]:
+    """What is wrong now, in few requests. The parts are read only if the system is not well."""
+    server = Server(Tree(session))
+    system, cooling = server.system, read_cooling(server)
+    if {health(system), health(system, "Status", "HealthRollup")} - {None} != {Health.OK}:
+        return read_hardware(session), cooling
+    faults = dell.current_faults(server.tree, server.manager()) if server.is_dell else None
+    return Hardware(server.service_tag, power=power(system), health=Health.OK, faults=faults), cooling
 
 
 def _read_server(server: Server, pool: ThreadPoolExecutor) -> Hardware:

@@ -1,41 +1,28 @@
 """Runs a list of named commands on a node, over one SSH connection and in one round trip."""
 
 import logging
-import re
-import secrets
-import shlex
 import socket
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import paramiko
 
 from provisioning.drivers.ssh.errors import HostKeyChanged, KeyRefused, Unreachable
-from provisioning.model.errors import RackctlError
+from provisioning.drivers.ssh.script import GRACE_SECONDS, Script
+from provisioning.drivers.ssh.script import Answers as Answers
+from provisioning.drivers.ssh.script import Output as Output
+from provisioning.model.errors import Cancelled, RackctlError
 
 # paramiko logs a traceback for each host that is still booting.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 logging.getLogger("paramiko").propagate = False
 _LARGEST_OUTPUT = 16 * 2**20
+_CANCEL_CHECK_SECONDS = 0.5
 _DEFAULT_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 _NETWORK_FAILURES = (OSError, EOFError, paramiko.SSHException)
-
-
-@dataclass(frozen=True)
-class Output:
-    status: int
-    text: str
-
-
-@dataclass(frozen=True)
-class Answers:
-    host_key: str
-    outputs: Mapping[str, Output]
-    sent_at: float
-    received_at: float
 
 
 class SshClient:
@@ -74,9 +61,17 @@ class SshClient:
         with self._connected(address) as transport:
             return _spelled(transport.get_remote_server_key())
 
-    def run(self, address: str, pinned_key: str | None, commands: Mapping[str, str]) -> Answers:
-        """Each command has its own deadline. One whose frame did not come back whole is left out."""
-        marker = f"@@{secrets.token_hex(8)}"
+    def run(
+        self,
+        address: str,
+        pinned_key: str | None,
+        commands: Mapping[str, str],
+        seconds: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Answers:
+        """The commands run side by side, each with its own deadline."""
+        seconds = seconds or self._timeout
+        script = Script(commands, seconds)
         with self._connected(address) as transport:
             host_key = _spelled(transport.get_remote_server_key())
             if pinned_key is not None and host_key != pinned_key:
@@ -85,15 +80,10 @@ class SshClient:
             channel = transport.open_session(timeout=self._timeout)
             channel.exec_command("sh -s")
             sent_at = time.time()
-            channel.sendall(_script(marker, commands, self._timeout).encode())
+            channel.sendall(script.text.encode())
             channel.shutdown_write()
-            received = _read_all(channel, time.monotonic() + (self._timeout + 2) * len(commands))
-        frames = re.findall(
-            rf"^{marker} begin (\S+)\n(.*?)\n{marker} end \1 (\d+)$", received, re.MULTILINE | re.DOTALL
-        )
-        return Answers(
-            host_key, {name: Output(int(status), text) for name, text, status in frames}, sent_at, time.time()
-        )
+            received = _read_all(channel, time.monotonic() + seconds + GRACE_SECONDS, cancel)
+        return Answers(host_key, script.outputs(received), sent_at, time.time())
 
     @contextmanager
     def _connected(self, address: str) -> Iterator[paramiko.Transport]:
@@ -102,6 +92,8 @@ class SshClient:
                 socket.create_connection((address, self._port), min(self._timeout, 10)) as sock,
                 paramiko.Transport(sock) as transport,
             ):
+                # Otherwise each small packet of the handshake waits for the last one's acknowledgement.
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 transport.banner_timeout = transport.auth_timeout = self._timeout
                 transport.start_client(timeout=self._timeout)
                 yield transport
@@ -129,23 +121,14 @@ def _spelled(key: paramiko.PKey) -> str:
     return f"{key.get_name()} {key.get_base64()}"
 
 
-def _script(marker: str, commands: Mapping[str, str], seconds: float) -> str:
-    head = (
-        f"marker={marker}\n"
-        "export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin\n"
-        'probe() { printf "%s begin %s\\n" "$marker" "$1"; '
-        f'timeout -k 1 {seconds:g} sh -c "$2" </dev/null 2>&1; '
-        'printf "\\n%s end %s %s\\n" "$marker" "$1" "$?"; }\n'
-    )
-    return head + "".join(shlex.join(["probe", name, command]) + "\n" for name, command in commands.items())
-
-
-def _read_all(channel: paramiko.Channel, deadline: float) -> str:
+def _read_all(channel: paramiko.Channel, deadline: float, cancel: threading.Event | None) -> str:
     received = bytearray()
-    with suppress(TimeoutError):
-        while len(received) < _LARGEST_OUTPUT and (left := deadline - time.monotonic()) > 0:
-            channel.settimeout(left)
-            if not (chunk := channel.recv(65536)):
+    channel.settimeout(_CANCEL_CHECK_SECONDS)
+    while len(received) < _LARGEST_OUTPUT and time.monotonic() < deadline:
+        if cancel and cancel.is_set():
+            raise Cancelled
+        with suppress(TimeoutError):
+            if not (chunk := channel.recv(2**20)):
                 break
             received += chunk
     return received.decode(errors="replace")

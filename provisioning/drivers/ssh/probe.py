@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from provisioning.drivers.ssh.client import Answers, Output
+from provisioning.drivers.ssh.script import Answers, Output
 from provisioning.model.host import HostDisk, HostFacts
 
 _NVIDIA = "0x10de"
@@ -15,7 +15,7 @@ _TIMED_OUT = (124, 137)
 COMMANDS = {
     "clock_ahead_seconds": "date +%s",
     "hostname": "uname -n",
-    "service_tag": "sudo -n cat /sys/class/dmi/id/product_serial",
+    "service_tag": "$ROOT cat /sys/class/dmi/id/product_serial",
     "os_release": "cat /etc/os-release",
     "cloud_init": "cloud-init status --long",
     "disks": "lsblk --json --bytes --output NAME,TYPE,SIZE,MODEL,SERIAL,MOUNTPOINT",
@@ -24,7 +24,8 @@ COMMANDS = {
     "failed_units": "systemctl list-units --state=failed --no-legend --plain",
     "exporter_answers": (
         "curl --silent --show-error --noproxy '*' "
-        "http://$(grep -oP '(?<=listen-address=)[^ \"]+' /etc/default/prometheus-node-exporter)/metrics"
+        "http://$(grep -oP '(?<=listen-address=)[^ \"]+' /etc/default/prometheus-node-exporter)/metrics 2>&1 | "
+        "grep -E '^node_exporter_build_info|curl:'"
     ),
 }
 
@@ -114,6 +115,6 @@ def _gpu_addresses(text: str) -> tuple[str, ...]:
 
 
 def _exporter_answers(output: Output) -> bool:
-    if output.status == 127:
+    if "not found" in output.text:
         raise ValueError
     return "node_exporter_build_info" in output.text

@@ -115,6 +115,28 @@ def power(server: Server, _generation: Generation) -> Resources:
     return resource(f"{CHASSIS}/Power", PowerSupplies=[supply(*each) for each in enumerate(xe9680.PSUS)])
 
 
+def cooling(server: Server, _generation: Generation) -> Resources:
+    is_hot, percent = "thermal.overheating" in server.faults, 100 if "fan.full_speed" in server.faults else 45
+    inlet = {"Name": "System Board Inlet Temp", "ReadingCelsius": 47 if is_hot else 21, "UpperThresholdCritical": 42}
+    names, uri = [f"{each}A" for each in range(1, 17)], f"{CHASSIS}/ThermalSubsystem"
+    fans = (
+        resource(
+            f"{uri}/Fans/Fan.Embedded.{name}",
+            Name=f"Fan {name}",
+            SpeedPercent={"SpeedRPM": percent * 210},
+            Oem={"Dell": {"FanPWM": percent}},
+            **status(),
+        )
+        for name in names
+    )
+    older = [{"Name": f"System Board Fan{name}", "Reading": percent * 210, **status()} for name in names]
+    return (
+        resource(f"{CHASSIS}/Thermal", Temperatures=[inlet | status("Critical" if is_hot else "OK")], Fans=older)
+        | resource(uri, Fans=link(f"{uri}/Fans"))
+        | collection(f"{uri}/Fans", fans)
+    )
+
+
 def firmware(server: Server, generation: Generation) -> Resources:
     uri = f"{UPDATES}/FirmwareInventory"
 

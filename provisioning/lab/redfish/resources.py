@@ -40,6 +40,7 @@ def lookup_in(server: Server, generation: Generation, own: manager.OwnSettings) 
         f"{ROOT}/Registries": settings.registries,
         f"{ROOT}/AccountService": lambda *_: manager.accounts(),
         f"{CHASSIS}/Power": parts.power,
+        f"{CHASSIS}/Thermal": parts.cooling,
         f"{MANAGER}/LogServices": parts.logs,
         generation.jobs: settings.job_queue,
         UPDATES: parts.firmware,
@@ -105,6 +106,8 @@ def _system(server: Server, generation: Generation) -> Resources:
 
 def _chassis(_server: Server, generation: Generation) -> Resources:
     chassis = resource(CHASSIS, Power=link(f"{CHASSIS}/Power"), NetworkAdapters=link(generation.adapters), **status())
+    chassis[CHASSIS]["Thermal"] = link(f"{CHASSIS}/Thermal")
     if generation.number > 8:
+        chassis[CHASSIS]["ThermalSubsystem"] = link(f"{CHASSIS}/ThermalSubsystem")
         chassis[CHASSIS]["Actions"] = {"Oem": {"#DellOemChassis.ExtendedReset": {"target": AC_CYCLE}}}
     return collection(f"{ROOT}/Chassis", [chassis])

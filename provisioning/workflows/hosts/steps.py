@@ -1,14 +1,13 @@
 """The configure and verify steps."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from provisioning.drivers.ansible.playbook import HostResult
-from provisioning.drivers.ssh.probe import COMMANDS
-from provisioning.model.findings import Finding, Severity, any_blocks
+from provisioning.model.findings import Finding
 from provisioning.rules.causes import finding
-from provisioning.rules.host import judge_host
-from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
+from provisioning.rules.health.ports import NO_SUBNET_MANAGER
+from provisioning.workflows.engine.outcomes import Done, Failed, Held, Outcome, Wait
+from provisioning.workflows.walks.bmc import BmcWalk
 from provisioning.workflows.walks.host import HostWalk
 
 _LONGEST_POLL = 2
@@ -51,15 +50,12 @@ def findings_of(result: HostResult) -> list[Finding]:
 
 
 def verify(walk: HostWalk) -> Outcome:
-    # Cloud-init matters to a new install. An adopted node may not have it.
-    facts, _ = walk.probe(*(name for name in COMMANDS if name != "cloud_init" or not walk.memo.was_ready))
-    findings = judge_host(walk.node.name, facts, walk.profile, walk.memo.os_disk_serial)
-    if walk.memo.awaits_roles:
-        findings = list(map(_before_the_roles, findings))
     # Only a rollout, or `firmware skip`, ends what a rollout has found.
-    findings += map(Finding.from_json, walk.memo.absence.failure)
-    if any_blocks(findings):
-        return Failed(findings)
+    of_rollout = list(map(Finding.from_json, walk.memo.absence.failure))
+    findings = walk.examine(walk.session if isinstance(walk, BmcWalk) else None, of_rollout)
+    if blocking := {each.cause for each in findings if each.blocks}:
+        # Nothing is wrong with the node then, so it waits without a ticket.
+        return Held(findings) if blocking == {NO_SUBNET_MANAGER} else Failed(findings)
     walk.note(*findings)
     return Done()
 
@@ -67,9 +63,3 @@ def verify(walk: HostWalk) -> Outcome:
 def not_verified_again(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """The warnings that came from the BMC or MAAS, and so still stand after a look over SSH."""
     return tuple(each for each in findings if not each.blocks and not each.cause.startswith(("service.", "exporter.")))
-
-
-def _before_the_roles(found: Finding) -> Finding:
-    if not found.cause.startswith("exporter."):
-        return found
-    return replace(found, severity=Severity.WARNING, advice="`rackctl configure NODE` installs it.")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.drivers.ssh.errors import SshError
-from provisioning.drivers.ssh.probe import COMMANDS
 from provisioning.model.findings import Finding, any_blocks
 from provisioning.model.hardware import Hardware
 from provisioning.model.status import LAST_STEP, State
@@ -15,9 +14,8 @@ from provisioning.rules.bios_values import differing
 from provisioning.rules.causes import finding
 from provisioning.rules.devices import with_port_modes_set
 from provisioning.rules.foreign_work import foreign_jobs
-from provisioning.rules.host import judge_host
 from provisioning.workflows.audit import judge_hardware
-from provisioning.workflows.engine.outcomes import Done, Failed, Halt, Outcome, Wait
+from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
 from provisioning.workflows.engine.walk import Steps
 from provisioning.workflows.failures import as_finding
 from provisioning.workflows.rollout.member_walk import SOAK, MemberWalk
@@ -26,7 +24,7 @@ from provisioning.workflows.tickets import record_status
 from provisioning.workflows.upkeep.rounds import continue_round, start_round
 from provisioning.workflows.upkeep.survey import obstacles, take_survey
 
-_UNREADABLE = ("ssh.", "host.", "bmc.unreadable")
+_UNREADABLE = ("ssh.", "host.", "check.", "bmc.unreadable")
 _DRIFT = ("bios.differs", "firmware.differs")
 
 
@@ -116,13 +114,9 @@ def _ask_the_host(walk: MemberWalk) -> list[Finding]:
     if not walk.in_service:
         return []
     try:
-        facts, _ = walk.probe(*(name for name in COMMANDS if name != "cloud_init"))
+        return list(walk.examine(walk.session))
     except SshError as error:
         return [as_finding(error)]
-    except Halt as halt:
-        assert isinstance(halt.outcome, Failed)
-        return list(halt.outcome.findings)
-    return judge_host(walk.node.name, facts, walk.profile, walk.memo.os_disk_serial)
 
 
 def _keys(found: Iterable[Finding]) -> list[str]:

@@ -1,9 +1,12 @@
 """A walk that can ask the installed system about itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.ssh import probe as host_probe
 from provisioning.drivers.ssh.client import SshClient
+from provisioning.model.findings import Finding
 from provisioning.model.host import HostFacts
 from provisioning.model.node import Node
 from provisioning.model.profile import Profile
@@ -11,6 +14,8 @@ from provisioning.model.status import NodeStatus
 from provisioning.rules.host import wrong_machine
 from provisioning.workflows.engine.outcomes import Failed, Halt
 from provisioning.workflows.engine.walk import Steps
+from provisioning.workflows.health.assessment import BMC, Assessor
+from provisioning.workflows.health.bmc import with_the_bmc
 from provisioning.workflows.walks.leased import LeasedWalk, Run
 
 
@@ -35,3 +40,17 @@ class ProbingWalk(LeasedWalk):
         if stranger := wrong_machine(self.node.name, self.memo.service_tag, facts):
             raise Halt(Failed([stranger]))
         return facts, answers.host_key
+
+    def examine(self, session: Session | None, more: Sequence[Finding] = ()) -> tuple[Finding, ...]:
+        """The health checks, whose verdict is recorded. Without a session, what the BMC last said stands."""
+        name, verdicts = self.node.name, self.journal.verdicts
+        assessor = Assessor(self.node, self.profile, self.memo, self.site.settings.health, verdicts)
+        address = str(self.memo.address_given(self.node.ip))
+        assessment = assessor.assess(self._ssh.run(address, self.journal.host_keys.get(name), assessor.commands()))
+        if session and assessment.was_reached and BMC in assessor.checks:
+            assessment = with_the_bmc(assessment, session, self.node, self.profile, self.memo.service_tag)
+        assessment = assessor.concluded(assessment, more)
+        self.withdraw(assessor.found_last_time)
+        with self.journal.transaction():
+            assessor.record(assessment)
+        return assessment.findings

@@ -1,0 +1,77 @@
+"""The shorter views of GPUs: nvidia-smi's table and CSV, and the DCGM exporter's metrics."""
+
+import csv
+import re
+
+from provisioning.drivers.parsers.nvidia_smi import ERROR_VALUES
+from provisioning.drivers.parsers.spelling import PCI_ADDRESS, pci_address, quoted, whole
+from provisioning.model.readings.gpus import ExportedGpus, GpuReport, GpuState
+
+_THROTTLE_BITS = {0x8: "hw_slowdown", 0x20: "sw_thermal", 0x40: "hw_thermal", 0x80: "power_brake"}
+_FLAGS = {"Yes": True, "Enabled": True, "No": False, "Disabled": False}
+_TABLE_ROWS = re.compile(rf"^ *\|[^|\n]*\| *({PCI_ADDRESS}) [^|\n]*\|([^|\n]*)\| *\n *\| *(\S+)(.*)", re.MULTILINE)
+
+
+def _throttles(mask: int) -> frozenset[str]:
+    return frozenset(name for bit, name in _THROTTLE_BITS.items() if mask & bit)
+
+
+def parse_table(text: str) -> GpuReport:
+    gpus = [
+        GpuState(
+            pci_address(address),
+            uncorrected=whole(ecc),
+            errors={name: "ERR!" for name, cell in (("fan speed", fan), ("its row", ecc + rest)) if "ERR!" in cell},
+        )
+        for address, ecc, fan, rest in _TABLE_ROWS.findall(text)
+    ]
+    if not gpus:
+        raise ValueError("the table has no whole row")
+    return GpuReport(tuple(gpus))
+
+
+def parse_csv(text: str) -> GpuReport:
+    lines = [line for line in text.splitlines() if ", " in line and "--query-gpu" not in line]
+    try:
+        rows = list(csv.DictReader(lines, skipinitialspace=True, restkey="", restval="", quoting=csv.QUOTE_NONE))
+    except csv.Error as error:
+        raise ValueError(str(error)) from None
+    if not (gpus := [_csv_row(row) for row in rows if re.fullmatch(PCI_ADDRESS, row.get("pci.bus_id", ""))]):
+        raise ValueError("no row has a pci.bus_id")
+    return GpuReport(tuple(gpus), rows[0].get("driver_version"))
+
+
+def _csv_row(row: dict[str, str]) -> GpuState:
+    def value(name: str) -> str | None:
+        return None if "N/A" in row.get(name, "N/A") else quoted(row[name])
+
+    mask = re.fullmatch(
+        "0x[0-9a-fA-F]{1,16}", value("clocks_event_reasons.active") or value("clocks_throttle_reasons.active") or ""
+    )
+    recovery = value("gpu_recovery_action")
+    needed = {"the throttle reasons": mask, "the ECC errors": row.get("ecc.errors.uncorrected.volatile.total")}
+    return GpuState(
+        pci_address(row["pci.bus_id"]),
+        model=value("name"),
+        vbios=value("vbios_version"),
+        ecc=_FLAGS.get(row.get("ecc.mode.current", "")),
+        uncorrected=whole(value("ecc.errors.uncorrected.volatile.total")),
+        remap_pending=_FLAGS.get(row.get("remapped_rows.pending", "")),
+        remap_failed=_FLAGS.get(row.get("remapped_rows.failure", "")),
+        wants_reset=() if recovery in (None, "", "None") else (f"the recovery action {recovery}",),
+        throttles=_throttles(int(mask[0], 16) if mask else 0),
+        fabric_state=value("fabric.state"),
+        fabric_status=value("fabric.status"),
+        errors={name: quoted(cell) for name, cell in row.items() if name and ERROR_VALUES.search(cell)},
+        lacks=tuple(what for what, is_there in needed.items() if not is_there),
+    )
+
+
+def parse_metrics(text: str) -> ExportedGpus:
+    samples = re.findall(r'^(DCGM_FI_\w+)\{[^\n]{0,200}?UUID="([\w-]+)".*\} (\S+)', text, re.MULTILINE)
+    numbers = [(name, uuid, whole(value) or 0) for name, uuid, value in samples]
+    return ExportedGpus(
+        frozenset(uuid for _, uuid, _ in samples),
+        {uuid: value for name, uuid, value in numbers if name == "DCGM_FI_DEV_XID_ERRORS" and value},
+        {uuid: _throttles(value) for name, uuid, value in numbers if name.endswith("_REASONS")},
+    )

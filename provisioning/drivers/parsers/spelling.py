@@ -1,0 +1,51 @@
+"""Numbers, addresses and JSON, as tools spell them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+PCI_ADDRESS = r"(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
+NUMBER = r"\d{1,20}(?:\.\d{1,9})?"
+_ESCAPES = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+_LONGEST_QUOTE = 300
+_MOST_BROKEN_DOCUMENTS = 200
+
+
+def plain(text: str) -> str:
+    """Without what terminals and chat programs add."""
+    return _ESCAPES.sub("", text).replace("\xa0", " ").replace("\r\n", "\n")
+
+
+def quoted(text: str) -> str:
+    return " ".join(text[: _LONGEST_QUOTE * 4].split())[:_LONGEST_QUOTE].encode(errors="replace").decode()
+
+
+def first_line(pattern: str, text: str) -> str | None:
+    """The first line that has the pattern in it."""
+    found = re.search(pattern, text, re.MULTILINE)
+    return found and quoted(text[text.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0])
+
+
+def pci_address(text: str) -> str:
+    """As Linux writes it. NVIDIA's tools pad the domain, and Xids leave the function out."""
+    *domain, bus, rest = text.lower().split(":")
+    return f"{int(domain[0], 16) if domain else 0:04x}:{bus}:{rest if '.' in rest else rest + '.0'}"
+
+
+def whole(text: object) -> int | None:
+    found = re.match(r"\s*(\d{1,20})", str(text))
+    return int(found[1]) if found else None
+
+
+def json_objects(text: str) -> Iterator[dict[str, Any]]:
+    """Each one that starts a line, whatever stands between them."""
+    end, broken = 0, 0
+    for start in re.finditer(r"^[ \t]{0,8}(\{)", text, re.MULTILINE):
+        if start.start(1) >= end and broken < _MOST_BROKEN_DOCUMENTS:
+            try:
+                document, end = json.JSONDecoder().raw_decode(text, start.start(1))
+            except (ValueError, RecursionError):
+                broken += 1
+            else:
+                yield document

@@ -1,0 +1,136 @@
+"""What nvidia-smi prints on a lab server. The layout is that of driver 590 on an H100, and the values are made up."""
+
+from provisioning.lab import xe9680
+from provisioning.lab.server import Server
+
+DRIVER = "580.126.16"
+VBIOS = "96.00.A5.00.01"
+_LINKS = 18
+_REPORT = """\
+GPU {address}
+    Product Name : {model}
+    Product Architecture : Hopper
+    Display Mode : Requested functionality has been deprecated
+    Persistence Mode : Enabled
+    MIG Mode
+        Current : Disabled
+        Pending : Disabled
+    Serial Number : {serial}
+    VBIOS Version : {vbios}
+    GPU Recovery Action : None
+    PCI
+        Bus Id : {address}
+        GPU Link Info
+            PCIe Generation
+                Max : 5
+                Current : 5
+            Link Width
+                Max : 16x
+                Current : {width}x
+        Replays Since Reset : 9
+    Fan Speed : N/A
+    Clocks Event Reasons
+        Idle : {idle}
+        SW Power Cap : Not Active
+        HW Slowdown : Not Active
+            HW Thermal Slowdown : Not Active
+            HW Power Brake Slowdown : Not Active
+        SW Thermal Slowdown : Not Active
+    Utilization
+        GPU : {use} %
+    ECC Mode
+        Current : Enabled
+        Pending : Enabled
+    ECC Errors
+        Volatile
+            SRAM Uncorrectable Parity : 0
+            DRAM Correctable : 2
+            DRAM Uncorrectable : 0
+        Aggregate
+            DRAM Uncorrectable : 1
+            SRAM Threshold Exceeded : No
+    Remapped Rows
+        Uncorrectable Error : 1
+        Pending : No
+        Remapping Failure Occurred : {remap_failed}
+    Temperature
+        GPU Current Temp : 34 C
+    Fabric
+        State : Completed
+        Status : Success
+        CliqueId : 0
+{unread}    Processes : None
+"""
+# A real report is about this long, and a sweep should cost what it really does.
+_UNREAD = "    Clocks\n" + "".join(f"        {f'Domain {each}':<42} : 1980 MHz\n" for each in range(180))
+_ALIGNED = "\n".join(
+    f"{key:<50} : {value}" if value else key
+    for key, _, value in (line.partition(" : ") for line in _REPORT.split("\n"))
+)
+
+
+def address(slot: str) -> str:
+    return f"0000:{xe9680.GPUS.index(slot) * 16 + 0x19:02x}:00.0"
+
+
+def present(server: Server) -> list[str]:
+    return [slot for slot in xe9680.GPUS if slot != server.faults.get("gpu.missing")]
+
+
+def report(server: Server) -> str:
+    is_busy = "node.runs_job" in server.faults or "gpu.in_use" in server.faults
+    blocks = [
+        _ALIGNED.format(
+            address=f"0000{address(slot).upper()}",
+            model=xe9680.GPU_MODEL,
+            serial=server.build.serial(slot),
+            vbios=VBIOS,
+            width=8 if server.faults.get("pcie.degraded") == slot else 16,
+            idle="Not Active" if is_busy else "Active",
+            use=100 * is_busy,
+            remap_failed="Yes" if server.faults.get("gpu.failed") == slot else "No",
+            unread=_UNREAD,
+        )
+        for slot in present(server)
+    ]
+    head = f"\n==============NVSMI LOG==============\n\nDriver Version : {DRIVER}\n\nAttached GPUs : {len(blocks)}\n"
+    return head + "\n".join(blocks)
+
+
+def headings(server: Server) -> dict[str, str]:
+    return {
+        slot: f"GPU {index}: {xe9680.GPU_MODEL} (UUID: GPU-{server.build.serial(slot)})"
+        for index, slot in enumerate(present(server))
+    }
+
+
+def nvlink_status(server: Server) -> str:
+    def speed(slot: str, link: int) -> str:
+        return "<inactive>" if (server.faults.get("nvlink.down"), 7) == (slot, link) else "26.562 GB/s"
+
+    return "\n".join(
+        heading + "".join(f"\n\t Link {link}: {speed(slot, link)}" for link in range(_LINKS))
+        for slot, heading in headings(server).items()
+    )
+
+
+def nvlink_errors(server: Server) -> str:
+    kinds = ("Replay", "Recovery", "CRC")
+    counters = "".join(f"\n\t Link {link}: {kind} Errors: 0" for link in range(_LINKS) for kind in kinds)
+    return "\n".join(heading + counters for heading in headings(server).values())
+
+
+def topology(server: Server) -> str:
+    slots, hurt = present(server), server.faults.get("nvlink.down")
+    rows = [["", *(f"GPU{index}" for index in range(len(slots))), "NIC0", "CPU Affinity"]]
+    for index, slot in enumerate(slots):
+        cells = (" X " if other == slot else f"NV{_LINKS - (hurt in (slot, other))}" for other in slots)
+        rows.append([f"GPU{index}", *cells, "SYS", "0-55"])
+    return "\x1b[4m" + "\n".join(map("\t".join, rows)) + "\n\nLegend:\n\n  X    = Self"
+
+
+def metrics(server: Server) -> str:
+    return "\n".join(
+        f'DCGM_FI_DEV_SM_CLOCK{{gpu="{index}",UUID="GPU-{server.build.serial(slot)}"}} 1980'
+        for index, slot in enumerate(present(server))
+    )

@@ -1,0 +1,45 @@
+"""The results of tests under load."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DiagnosticResult:
+    test: str
+    gpu: str | None
+    status: str
+    messages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    results: tuple[DiagnosticResult, ...]
+    complaint: str | None = None
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A collective or an RDMA write, at its largest message."""
+
+    speed: float | None
+    """GB/s of bus bandwidth for a collective, and Gb/s for a write."""
+    message_bytes: int | None = None
+    wrong: int = 0
+    failure: str | None = None
+    is_whole: bool = True
+
+
+@dataclass(frozen=True)
+class StressedDevice:
+    name: str
+    tflops: float | None = None
+    wrong_products: int = 0
+    wrong_words: int = 0
+    failure: str | None = None
+    """Also for one that started and never reported."""
+
+
+@dataclass(frozen=True)
+class Stress:
+    devices: tuple[StressedDevice, ...]
+    all_reduce: Transfer | None

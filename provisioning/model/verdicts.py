@@ -1,0 +1,77 @@
+"""Whether a node is fit to train, and what is remembered from one check to the next."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from provisioning.model.findings import Finding, Severity
+
+
+class Fit(StrEnum):
+    YES = "yes"
+    NO = "no"
+    UNKNOWN = "unknown"
+
+    @classmethod
+    def given(cls, findings: Iterable[Finding]) -> "Fit":
+        severities = {each.severity for each in findings}
+        return cls.NO if Severity.FAULT in severities else cls.UNKNOWN if Severity.UNKNOWN in severities else cls.YES
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Checks in a row that came to the same, in one boot of one chassis."""
+
+    findings: tuple[Finding, ...]
+    boot: str | None
+    service_tag: str | None
+    first_at: float
+    last_at: float
+    checks: int = 1
+
+    @property
+    def fit(self) -> Fit:
+        return Fit.given(self.findings)
+
+
+@dataclass(frozen=True)
+class Spell:
+    """Trouble on a port that has not been quiet for long enough yet."""
+
+    count: int
+    began: float
+    last_at: float
+    is_fault: bool = False
+
+
+@dataclass(frozen=True)
+class Watch:
+    boot: str | None = None
+    read_at: float = 0
+    counters: Mapping[str, int] = field(default_factory=dict)
+    nvlink_errors: Mapping[str, int] = field(default_factory=dict)
+    spells: Mapping[str, Spell] = field(default_factory=dict)
+    ports_down: tuple[str, ...] = ()
+    standing: Mapping[str, tuple[Finding, ...]] = field(default_factory=dict)
+    """What the BMC and each burn-in test last found. It holds until that one is asked again."""
+    mended_at: float = 0
+    mended_uptime: float = -1
+    """Kernel messages of this boot up to here are from before the repair."""
+
+
+@dataclass(frozen=True)
+class NodeHealth:
+    name: str
+    findings: tuple[Finding, ...]
+    fit: Fit
+    reason: str
+    """The worst cause that keeps it out of service, which may be the site's."""
+    is_held: bool = False
+    measured: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SiteHealth:
+    nodes: tuple[NodeHealth, ...]
+    findings: tuple[Finding, ...] = ()
+    """Those that are about no one node."""

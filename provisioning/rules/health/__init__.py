@@ -1,0 +1,1 @@
+"""Judges what a node shows. With no profile, a rule finds only what the reading itself proves."""

@@ -1,0 +1,45 @@
+"""Tells what is wrong with the site from what is wrong with a node."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from provisioning.model.findings import Action, Finding, Severity
+from provisioning.model.names import fold
+from provisioning.rules.causes import finding
+from provisioning.rules.health.ports import NO_SUBNET_MANAGER
+
+_ALWAYS_REMOVABLE = 4
+
+
+@dataclass(frozen=True)
+class Shared:
+    findings: tuple[Finding, ...]
+    causes: frozenset[str]
+    """No node is taken out of service or ticketed for one of these."""
+
+
+def shared_troubles(findings: Mapping[str, Sequence[Finding]], site_size: int, most_removed: float) -> Shared:
+    nodes_with = defaultdict(list)
+    for name, found in findings.items():
+        for cause in {each.cause for each in found if each.blocks}:
+            nodes_with[cause].append(name)
+    site, causes = [], {NO_SUBNET_MANAGER}
+    if waiting := nodes_with.pop(NO_SUBNET_MANAGER, None):
+        site.append(finding(NO_SUBNET_MANAGER, f"the cabled ports of {fold(waiting)} are not active"))
+    for cause, names in sorted(nodes_with.items()):
+        if len(names) > (limit := max(_ALWAYS_REMOVABLE, int(site_size * most_removed))):
+            causes.add(cause)
+            evidence = f"{len(names)} nodes have {cause}, and one cause may take out at most {limit}: {fold(names)}"
+            site.append(finding("health.widespread", evidence, part=cause))
+    return Shared(tuple(site), frozenset(causes))
+
+
+def in_doubt(found: Sequence[Finding], shared: Shared) -> list[Finding]:
+    """When a rule fails so many, the profile or the rule is as likely to be wrong as the hardware."""
+    return [
+        replace(each, severity=Severity.UNKNOWN, action=Action.INVESTIGATE)
+        if each.blocks and each.cause in shared.causes
+        else each
+        for each in found
+    ]

@@ -1,0 +1,67 @@
+"""Judges the results of tests under load: what went wrong, and what is slow."""
+
+import re
+from collections.abc import Iterator, Sequence
+from statistics import median_high
+
+from provisioning.model.findings import Finding, Severity
+from provisioning.model.readings.loads import Diagnostic, DiagnosticResult, Stress, Transfer
+from provisioning.rules.causes import finding
+from provisioning.rules.health import xids
+
+_FEWEST_PEERS = 3
+_CITES_AN_XID = re.compile(r"\bXID(?: error)?:? (\d{1,6})\b", re.IGNORECASE)
+
+
+def judge_diagnostic(diagnostic: Diagnostic) -> Iterator[Finding]:
+    results = diagnostic.results
+    if diagnostic.complaint or not any(each.status in ("pass", "fail", "warn") for each in results):
+        yield finding("check.unreadable", diagnostic.complaint or "DCGM ran no test")
+    for result in results:
+        evidence = (f"{result.test}: {result.status}", *result.messages)
+        if result.status == "fail" and not _is_for_the_kernel_log(result):
+            yield finding("gpu.diagnostic_failed", *evidence, part=result.gpu)
+        elif result.status in ("fail", "warn"):
+            yield finding("gpu.diagnostic_failed", *evidence, part=result.gpu, severity=Severity.WARNING)
+        elif result.status not in ("pass", "skip", "not run"):
+            yield finding("check.unreadable", *evidence, part=result.gpu)
+    if skipped := dict.fromkeys(each.test for each in results if each.status in ("skip", "not run")):
+        yield finding("gpu.diagnostic_skipped", f"not run on every GPU: {', '.join(skipped)}")
+
+
+def _is_for_the_kernel_log(result: DiagnosticResult) -> bool:
+    """DCGM fails a test for any Xid, and does not read the driver's label."""
+    cited = [_CITES_AN_XID.search(each) for each in result.messages]
+    return bool(cited) and all(
+        each and xids.classify_xid(int(each[1]), "nonfatal").severity in (Severity.INFO, Severity.WARNING)
+        for each in cited
+    )
+
+
+def judge_transfer(transfer: Transfer, cause: str, part: str | None = None) -> Iterator[Finding]:
+    if transfer.wrong:
+        yield finding(cause, f"{transfer.wrong} values arrived wrong", part=part)
+    if transfer.failure:
+        yield finding(cause, transfer.failure, part=part)
+    elif not transfer.is_whole and not transfer.wrong:
+        yield finding("check.unreadable", "the run is cut short", part=part)
+
+
+def judge_stress(stress: Stress) -> Iterator[Finding]:
+    for device in stress.devices:
+        if device.wrong_products or device.wrong_words:
+            evidence = f"{device.wrong_products} wrong values in products, {device.wrong_words} wrong words in memory"
+            yield finding("gpu.corrupts", evidence, part=device.name)
+        if device.failure:
+            yield finding("gpu.stress_failed", device.failure, part=device.name)
+    if stress.all_reduce:
+        yield from judge_transfer(stress.all_reduce, "nvlink.failed")
+
+
+def too_slow(speed: float, unit: str, floor: float | None, peers: Sequence[float], share: float) -> str | None:
+    """Says why, if it is. `peers` includes this one."""
+    if floor and speed < floor:
+        return f"{speed:.4g} {unit}; the profile's floor is {floor:g}"
+    if len(peers) >= _FEWEST_PEERS and speed < share * (usual := median_high(peers)):
+        return f"{speed:.4g} {unit}; its peers reach {usual:.4g}"
+    return None

@@ -1,0 +1,72 @@
+"""Judges the state and rate of a host's InfiniBand ports."""
+
+from collections.abc import Iterator, Sequence
+
+from provisioning.model.findings import Finding, Severity
+from provisioning.model.profile import Profile
+from provisioning.model.readings.devices import Port, Ports
+from provisioning.rules.causes import finding
+from provisioning.rules.health.versions import judge_versions
+
+NO_SUBNET_MANAGER = "fabric.no_subnet_manager"
+# Such a counter stops at its ceiling, and its growth then proves nothing.
+_CEILINGS = {"link_downed": 255, "link_error_recovery": 255, "symbol_error": 65535, "port_rcv_errors": 65535}
+
+
+def fabric_ports(ports: Ports, profile: Profile) -> list[Port]:
+    """Those that jobs use. Once enough are good, the rest are taken to be spare, or for storage."""
+    wanted = profile.health
+    candidates = [each for each in ports.ports if each.layer in (wanted.link_layer, None)]
+    good = [each for each in candidates if each.is_active and (each.gbit or 0) >= (wanted.link_gbit or 0)]
+    return good if profile.infiniband_ports and len(good) >= profile.infiniband_ports.count else candidates
+
+
+def judge_ports(ports: Ports, profile: Profile | None, *, defers_links: bool = False) -> list[Finding]:
+    found = [finding("nic.unreadable", each) for each in ports.complaints]
+    if profile is None:
+        return [*found, *_links(ports.ports, None)]
+    chosen, wanted = fabric_ports(ports, profile), profile.health
+    if len(chosen) < (least := profile.infiniband_ports.count if profile.infiniband_ports else 1):
+        others = [each.name for each in ports.ports if each not in chosen]
+        evidence = [f"Linux sees {len(chosen)} {wanted.link_layer} ports; the profile says {least}"]
+        evidence += [f"in another mode: {', '.join(others)}"] if others else []
+        found.append(finding("nic.wrong_mode" if not chosen and len(others) >= least else "nic.missing", *evidence))
+    found += judge_versions("adapter firmware", {each.name: each.firmware for each in chosen}, wanted.adapter_firmware)
+    if defers_links:
+        return [*found, finding("link.deferred", "health.defer_links in site.yml leaves its links unjudged")]
+    return [*found, *_links(chosen, profile)]
+
+
+def _links(ports: Sequence[Port], profile: Profile | None) -> Iterator[Finding]:
+    if waiting := [each.name for each in ports if each.state in ("init", "armed")]:
+        yield finding(NO_SUBNET_MANAGER, f"cabled, and not made active by a subnet manager: {', '.join(waiting)}")
+    for port in ports:
+        alike = [each for each in ports if (each.adapter_type, each.layer) == (port.adapter_type, port.layer)]
+        if port.state is None or (port.is_active and port.gbit is None):
+            yield finding("check.unreadable", "its state or rate is not shown", part=port.name)
+        elif port.state == "down":
+            # With nothing to go by, an Ethernet adapter that has no link at all is probably not meant to.
+            is_spare = (
+                profile is None
+                and port.layer == "ethernet"
+                and not any(each.is_active for each in alike)
+                and any(each.is_active for each in ports)
+            )
+            evidence = f"{port.name} is down, with the physical state {port.physical}"
+            cause = "link.disabled" if port.physical == "Disabled" else "link.fabric_down"
+            yield finding(cause, evidence, part=port.name, severity=Severity.WARNING if is_spare else None)
+        elif port.is_active:
+            yield from _rate(port, alike, profile.health.link_gbit if profile else None)
+        for name in (name for name, ceiling in _CEILINGS.items() if port.counters.get(name) == ceiling):
+            yield finding("link.counter_full", f"{name} is at its ceiling of {_CEILINGS[name]}", part=port.name)
+
+
+def _rate(port: Port, alike: Sequence[Port], wanted: float | None) -> Iterator[Finding]:
+    rate, rates = port.gbit or 0, [each.gbit for each in alike if each.is_active and each.gbit]
+    fastest = max(rates, default=0)
+    if wanted and rate < wanted:
+        yield finding("link.degraded", f"{rate:g} Gb/s; the profile says {wanted:g}", part=port.name)
+    elif not wanted and rate < fastest and rates.count(fastest) > len(rates) / 2:
+        # Several slower ports may be for storage.
+        severity = None if rates.count(fastest) == len(rates) - 1 else Severity.WARNING
+        yield finding("link.degraded", f"{rate:g} Gb/s; most are at {fastest:g}", part=port.name, severity=severity)

@@ -1,0 +1,1 @@
+"""Proves that nodes are fit to train."""

@@ -1,0 +1,162 @@
+"""Runs the long tests on nodes that have no jobs, and checks their health before and after."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from provisioning.drivers.ssh.errors import SshError
+from provisioning.drivers.ssh.script import Output
+from provisioning.journal.journal import Journal
+from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding, Severity, any_blocks
+from provisioning.model.names import fold
+from provisioning.model.node import Node
+from provisioning.model.status import NodeStatus, State
+from provisioning.model.verdicts import SiteHealth
+from provisioning.rules.causes import finding
+from provisioning.rules.group_search import Group
+from provisioning.rules.health.node import checks_of
+from provisioning.site.folder import Site
+from provisioning.workflows.engine.scheduler import in_parallel
+from provisioning.workflows.failures import as_finding
+from provisioning.workflows.health.assessment import with_standing
+from provisioning.workflows.health.group_test import GroupTest
+from provisioning.workflows.health.single_node_tests import TESTS, Result, Subject, flag_the_slow
+from provisioning.workflows.health.sweep import Examined, Sweep
+from provisioning.workflows.schedulers import require_idle
+
+GROUP = "group"
+_NOT_TO_BE_LOADED = ("gpu.hung", "gpu.driver_down", "gpu.overheating", "thermal.overheating", "fan.failed")
+
+
+@dataclass(frozen=True)
+class BurnInPlan:
+    site: Site
+    nodes: Sequence[Node]
+    tests: Sequence[str]
+
+
+def plan_burn_in(site: Site, nodes: Sequence[Node], tests: Sequence[str] = ()) -> BurnInPlan:
+    if not nodes:
+        raise RackctlError("No node is chosen. `rackctl status` shows the nodes and their states.")
+    if GROUP in tests and len(nodes) < 2:
+        raise RackctlError("The group test needs at least two nodes. Name a good one beside it.")
+    require_idle(site, (node.name for node in nodes), drained=True)
+    offered = [*TESTS, *([GROUP] if len(nodes) > 1 else [])]
+    return BurnInPlan(site, nodes, [each for each in offered if each in tests or not tests])
+
+
+def burn_in(plan: BurnInPlan, on_status: Callable[[NodeStatus], None]) -> SiteHealth:
+    with Journal(plan.site.state_folder) as journal:
+        names = {node.name for node in plan.nodes}
+        if driven := names - set(journal.lease(names)):
+            raise RackctlError(f"Another command is driving {fold(driven)}. Wait for it, or leave those out.")
+        return _BurnIn(plan, Sweep(plan.site, journal), on_status).run()
+
+
+class _BurnIn:
+    def __init__(self, plan: BurnInPlan, sweep: Sweep, on_status: Callable[[NodeStatus], None]) -> None:
+        self._plan, self._sweep, self._on_status = plan, sweep, on_status
+        self._found: dict[str, list[Finding]] = {node.name: [] for node in plan.nodes}
+        self._measured: dict[str, dict[str, float]] = {node.name: {} for node in plan.nodes}
+
+    def run(self) -> SiteHealth:
+        sweep, nodes = self._sweep, self._plan.nodes
+        self._show("health", [node.name for node in nodes])
+        before = sweep.examine(nodes, asks_bmc=False)
+        # The counters as they are now, so that their growth under load shows.
+        sweep.conclude(before)
+        loadable = [each for each in before if self._may_load(each)]
+        for test in self._plan.tests:
+            chosen = [each for each in loadable if self._applies(test, each)]
+            if chosen:
+                (self._test_in_groups if test == GROUP else self._test_singly)(test, chosen)
+        self._show("health", [node.name for node in nodes])
+        health = sweep.conclude(sweep.examine(nodes, asks_bmc=False), self._found)
+        return replace(health, nodes=tuple(replace(each, measured=self._measured[each.name]) for each in health.nodes))
+
+    def _may_load(self, examined: Examined) -> bool:
+        assessment, why = examined.assessor.concluded(examined.assessment), None
+        if not assessment.was_reached:
+            why = f"it has {assessment.findings[0].cause}"
+        elif unsafe := [each for each in assessment.findings if each.blocks and each.cause in _NOT_TO_BE_LOADED]:
+            why = f"it has {unsafe[0].cause}"
+        elif assessment.readings.gpus and any(each.is_busy for each in assessment.readings.gpus.gpus):
+            why = "its GPUs are in use"
+        elif self._sweep.journal.record(examined.node.name).hold is not None:
+            why = "it is held"
+        self._found[examined.node.name] += [finding("burn_in.not_run", why)] if why else []
+        return not why
+
+    def _applies(self, test: str, examined: Examined) -> bool:
+        if test not in ("rdma", GROUP):
+            return True
+        if any(each.cause == "link.deferred" for each in examined.assessment.findings):
+            return False
+        if test == "rdma":
+            return "infiniband" in checks_of(self._sweep.profile(examined.node))
+        # A node that is known to be bad would only spoil its groups.
+        found = self._found[examined.node.name]
+        if bad := [each for each in (*found, *examined.assessment.findings) if each.severity is Severity.FAULT]:
+            found.append(
+                finding("burn_in.not_run", f"it is left out of the groups for {bad[0].cause}", severity=Severity.INFO)
+            )
+        return not bad
+
+    def _test_singly(self, test: str, chosen: Sequence[Examined]) -> None:
+        site, sweep = self._plan.site, self._sweep
+
+        def run_one(each: Examined) -> Result:
+            def run(commands: Mapping[str, str], seconds: float) -> Mapping[str, Output]:
+                return sweep.run(each.node, commands, seconds).outputs
+
+            try:
+                return TESTS[test](
+                    Subject(site.settings.burn_in, sweep.profile(each.node), each.assessment.readings, run)
+                )
+            except SshError as error:
+                return Result([as_finding(error)])
+
+        # In batches, since a node may have been given back to the scheduler while it waited for its turn.
+        results: dict[str, Result] = {}
+        size = site.settings.limits.workers
+        for batch in (chosen[at : at + size] for at in range(0, len(chosen), size)):
+            names = [each.node.name for each in batch]
+            self._begin(test, names)
+            results |= dict(zip(names, in_parallel(run_one, batch, size, sweep.cancel), strict=True))
+        for alike in _by_profile(chosen):
+            flag_the_slow({node.name: results[node.name] for node in alike}, sweep.profile(alike[0]))
+        self._keep(test, results)
+
+    def _test_in_groups(self, test: str, chosen: Sequence[Examined]) -> None:
+        def before_round(groups: Sequence[Group]) -> None:
+            self._begin(test, [name for group in groups for name in group], f"{len(groups)} groups")
+
+        for alike in _by_profile(chosen):
+            if len(alike) > 1:
+                self._keep(test, GroupTest(self._sweep, alike, before_round).run())
+            else:
+                self._found[alike[0].name].append(finding("burn_in.not_run", "no node is left to form a group with"))
+
+    def _begin(self, test: str, names: Sequence[str], detail: str = "") -> None:
+        require_idle(self._plan.site, names, drained=True)
+        self._show(test, names, detail)
+
+    def _show(self, step: str, names: Sequence[str], detail: str = "") -> None:
+        for name in names:
+            self._on_status(NodeStatus(name, step, State.RUNNING, detail=detail))
+
+    def _keep(self, test: str, results: Mapping[str, Result]) -> None:
+        """At once, so that an interrupted burn-in loses only the test that it was in."""
+        journal = self._sweep.journal
+        with journal.transaction():
+            for name, result in results.items():
+                self._found[name] += result.findings
+                journal.verdicts.set_watch(name, with_standing(journal.verdicts.watch(name), test, result.findings))
+                for (kind, _), speed in result.speeds.items():
+                    self._measured[name][kind] = min(speed, self._measured[name].get(kind, speed))
+                journal.log(name, "burn-in", f"{test} {'failed' if any_blocks(result.findings) else 'passed'}")
+
+
+def _by_profile(chosen: Sequence[Examined]) -> list[list[Node]]:
+    profiles = dict.fromkeys(each.node.profile for each in chosen)
+    return [[each.node for each in chosen if each.node.profile == profile] for profile in profiles]

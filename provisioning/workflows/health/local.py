@@ -1,0 +1,56 @@
+"""Checks the machine that rackctl runs on. Its history stays there, apart from the site's journal."""
+
+import os
+import socket
+from pathlib import Path
+
+from provisioning.drivers.ssh.this_host import run_here
+from provisioning.journal.journal import Journal
+from provisioning.journal.memo import Memo
+from provisioning.model.errors import RackctlError
+from provisioning.model.findings import Finding, merge
+from provisioning.model.node import Node
+from provisioning.model.profile import Profile
+from provisioning.model.verdicts import Fit, NodeHealth, SiteHealth
+from provisioning.rules.causes import finding
+from provisioning.site.folder import Site
+from provisioning.site.settings import Settings
+from provisioning.workflows.health.assessment import Assessor, require_known_silences
+
+# They compare the node with the controller, or with what `up` installs.
+_FOR_THE_CONTROLLER = ("hostname", "service_tag", "clock_ahead_seconds", "os_release")
+
+
+def check_this_host(site: Site | None, profile: Profile | None, timeout: float | None, *, mended: bool) -> SiteHealth:
+    name = socket.gethostname().partition(".")[0]
+    node = next((each for each in site.nodes if each.name.lower() == name.lower()), None) if site else Node(name, "")
+    if node is None:
+        raise RackctlError(f"This host, {name}, is not in the site's sheet. Add it, or give --profile and no site.")
+    profile = profile or (site.profile_of(node) if site else None) or Profile()
+    settings = site.settings if site else Settings()
+    troubles: list[Finding] = []
+    require_known_silences(settings.health)
+    answers = run_here(
+        Assessor(node, profile, Memo(), settings.health, None).commands(_FOR_THE_CONTROLLER),
+        timeout or settings.ssh.timeout,
+    )
+
+    def judge(journal: Journal | None) -> SiteHealth:
+        assessor = Assessor(
+            node, profile, Memo(), settings.health, journal.verdicts if journal else None, mended=mended
+        )
+        assessment = assessor.concluded(assessor.assess(answers, _FOR_THE_CONTROLLER))
+        assessor.record(assessment)
+        found = merge([*assessment.findings, *troubles])
+        reason = next((each.cause for each in found if each.blocks), "")
+        return SiteHealth((NodeHealth(node.name, found, Fit.given(found), reason),))
+
+    try:
+        folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "rackctl")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with Journal(folder) as journal, journal.transaction():
+            return judge(journal)
+    except (OSError, RuntimeError, RackctlError) as error:
+        # A full disk is one of the things to report.
+        troubles.append(finding("health.no_history", str(error)))
+        return judge(None)

@@ -1,0 +1,122 @@
+"""The burn-in's tests that need one node: what each runs there, and what it makes of the output."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from provisioning.drivers.parsers import dcgm_diag, stress, transfers
+from provisioning.drivers.parsers.spelling import quoted
+from provisioning.drivers.ssh import load_commands
+from provisioning.drivers.ssh.script import TIMED_OUT, Output
+from provisioning.model.findings import Finding
+from provisioning.model.profile import Profile
+from provisioning.model.readings.node import Readings
+from provisioning.rules.causes import finding
+from provisioning.rules.health import loads
+from provisioning.rules.health.pcie import nearest_gpu
+from provisioning.rules.health.ports import fabric_ports
+from provisioning.site.settings import BurnIn
+
+Reading = TypeVar("Reading")
+SHORT_SHARE = 0.1
+"""Of burn_in.seconds, for a test of bandwidth."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    settings: BurnIn
+    profile: Profile
+    readings: Readings
+    run: Callable[[Mapping[str, str], float], Mapping[str, Output]]
+
+
+@dataclass
+class Result:
+    findings: list[Finding] = field(default_factory=list)
+    speeds: dict[tuple[str, str | None], float] = field(default_factory=dict)
+    """By the name of its floor in the profile, and the part."""
+
+    def read(
+        self, tool: str, output: Output | None, parse: Callable[[str], Reading], if_hung: str, part: str | None = None
+    ) -> Reading | None:
+        if output is None:
+            self.findings.append(finding("check.unreadable", f"the connection ended during {tool}", part=part or tool))
+            return None
+        try:
+            return parse(output.text)
+        except ValueError:
+            if output.status == TIMED_OUT:
+                self.findings.append(finding(if_hung, f"{tool} did not finish in time", part=part))
+            else:
+                evidence = f"{tool} exited with {output.status}: {quoted(output.text[-300:])}"
+                self.findings.append(finding("check.unreadable", evidence, part=part or tool))
+        return None
+
+
+def run_stress(subject: Subject) -> Result:
+    how, result = subject.settings, Result()
+    command = load_commands.stress(how.python, how.device, how.seconds, how.grace, how.port)
+    outputs = subject.run({"stress": command}, how.seconds * (1 + SHORT_SHARE) + how.grace)
+    if (run := result.read("the stress test", outputs.get("stress"), stress.parse, "gpu.stress_failed")) is None:
+        return result
+    addresses = sorted(each.address for each in subject.readings.gpus.gpus) if subject.readings.gpus else []
+    if len(addresses) == len(run.devices) and how.device == "cuda":
+        run = replace(
+            run, devices=tuple(replace(each, name=at) for each, at in zip(run.devices, addresses, strict=True))
+        )
+    elif addresses and how.device == "cuda":
+        result.findings.append(
+            finding("gpu.stress_failed", f"PyTorch sees {len(run.devices)} of {len(addresses)} GPUs")
+        )
+    result.findings += loads.judge_stress(run)
+    result.speeds |= {("tflops", each.name): each.tflops for each in run.devices if each.tflops is not None}
+    if run.all_reduce and run.all_reduce.speed is not None:
+        result.speeds["nvlink_gb_per_second", None] = run.all_reduce.speed
+    return result
+
+
+def run_dcgm(subject: Subject) -> Result:
+    how, result = subject.settings, Result()
+    outputs = subject.run({"dcgm": load_commands.diagnostic(how.dcgm_level)}, how.dcgm_deadline)
+    if diagnostic := result.read("dcgmi diag", outputs.get("dcgm"), dcgm_diag.parse, "gpu.diagnostic_failed"):
+        result.findings += loads.judge_diagnostic(diagnostic)
+    return result
+
+
+def run_rdma(subject: Subject) -> Result:
+    how, readings, result = subject.settings, subject.readings, Result()
+    ports = [each for each in fabric_ports(readings.ports, subject.profile) if each.is_active] if readings.ports else []
+    by_dma_buf, seconds = not (readings.modules and readings.modules.has_peermem), how.seconds * SHORT_SHARE
+    commands = {
+        port.name: load_commands.rdma_write(port.name, gpu, seconds, how.port + number, by_dma_buf=by_dma_buf)
+        for number, port in enumerate(ports, 1)
+        if (gpu := nearest_gpu(readings.pci or (), port.address))
+    }
+    if not commands:
+        return Result([finding("check.unreadable", "no port is active, or lspci shows no GPU", part="ib_write_bw")])
+    outputs = subject.run(commands, seconds + how.grace)
+    for name in commands:
+        if transfer := result.read("ib_write_bw", outputs.get(name), transfers.parse_perftest, "rdma.failed", name):
+            result.findings += loads.judge_transfer(transfer, "rdma.failed", name)
+            result.speeds |= {} if transfer.speed is None else {("rdma_gbit", name): transfer.speed}
+    return result
+
+
+TESTS = {"stress": run_stress, "dcgm": run_dcgm, "rdma": run_rdma}
+_SPEEDS = {
+    "tflops": ("gpu.slow", "TFLOP/s"),
+    "nvlink_gb_per_second": ("nvlink.slow", "GB/s"),
+    "rdma_gbit": ("rdma.slow", "Gb/s"),
+}
+
+
+def flag_the_slow(results: Mapping[str, Result], profile: Profile) -> None:
+    """Among the nodes of one profile."""
+    for kind, (cause, unit) in _SPEEDS.items():
+        speeds = [
+            (each, part, speed) for each in results.values() for (of, part), speed in each.speeds.items() if of == kind
+        ]
+        peers, floors = sorted(speed for _, _, speed in speeds), profile.burn_in
+        for result, part, speed in speeds:
+            if why := loads.too_slow(speed, unit, getattr(floors, kind), peers, floors.share_of_peers):
+                result.findings.append(finding(cause, why, part=part))
