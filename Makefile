@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test test-vm lint bench bench-ansible bench-rollout install dev system-packages
+.PHONY: demo test test-vm lint bench bench-ansible bench-rollout bench-health install dev system-packages
 
 demo: install
 	.venv/bin/rackctl demo --site demo-site --nodes 20 --seed 2
@@ -30,6 +30,9 @@ bench-ansible: dev system-packages
 
 bench-rollout: dev
 	.venv/bin/python -m benchmarks.rollout
+
+bench-health: dev system-packages
+	.venv/bin/python -m benchmarks.health
 
 install: $(UV)
 	$(UV) sync --quiet --locked --inexact --no-dev

@@ -1,8 +1,10 @@
 """The probe and playbooks/site.yml against OpenSSH and systemd in a container."""
 
+import shlex
 import subprocess
 import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,13 +15,16 @@ from provisioning.drivers.ssh import errors
 from provisioning.drivers.ssh import probe as host_probe
 from provisioning.journal.journal import Journal
 from provisioning.lab.containers.node import NodeContainer
+from provisioning.model.errors import Cancelled
 from provisioning.site import bundled
 from provisioning.site.folder import load_site
 from provisioning.site.scaffold import add_ansible_files
 from provisioning.workflows.clients import ssh_client
 from provisioning.workflows.inventory import read_inventory
+from tests.harness import rackctl, wait_until
 
 pytestmark = pytest.mark.containers
+XID = "NVRM: Xid (PCI:0000:19:00)"
 
 
 @pytest.fixture
@@ -89,11 +94,57 @@ def test_another_host_key_stops_both_the_probe_and_ansible(site):
 
 def test_each_command_has_its_own_deadline_and_frame(site):
     client = ssh.SshClient("ubuntu", site.settings.ssh.port, site.folder / "key", 5)
-    commands = {"hangs": "sleep 3000", "reads": "cat; printf 'no newline'", "quoted": 'echo "it\'s" >&2; exit 3'}
+    commands = {
+        "hangs": "sleep 3000",
+        "escapes": "echo begun; setsid sleep 300",
+        "reads": "cat; printf 'no newline'",
+        "quoted": 'echo "it\'s" >&2; exit 3',
+    }
     assert client.run("127.0.0.1", None, commands).outputs == {
         "hangs": ssh.Output(124, ""),
+        # Like a process that is stuck in the kernel, it survives the deadline and keeps its output open.
+        "escapes": ssh.Output(124, "begun"),
         "reads": ssh.Output(0, "no newline"),
         "quoted": ssh.Output(3, "it's\n"),
     }
     with pytest.raises(errors.KeyRefused):
         ssh.SshClient("root", site.settings.ssh.port, site.folder / "key", 5).run("127.0.0.1", None, {})
+
+
+def test_health_with_missing_tools_and_one_that_hangs(site):
+    ssh_client(site).run(
+        "127.0.0.1",
+        None,
+        {"hang": "printf '#!/bin/sh\\nsleep 3000' | $ROOT install /dev/stdin /usr/local/bin/nvidia-smi"},
+    )
+    flood = f'for n in $(seq 9000); do echo "<4>[ $n.000000] {XID}: $((n == 4000 ? 79 : 13)), pid=$n"; done'
+    ssh_client(site).run(
+        "127.0.0.1", None, {"log": f"echo {shlex.quote(flood)} | $ROOT install /dev/stdin /usr/local/bin/dmesg"}
+    )
+
+    result = rackctl("health", "--no-bmc", "--timeout", 10, "--json", "--site", site.folder)
+
+    found = {(each["cause"], each["part"]): each for each in result.nodes["gpu001"]["findings"]}
+    assert (result.status, result.nodes["gpu001"]["fit"]) == (1, "no")
+    assert (found["gpu.hung", None]["severity"], found["gpu.xid", "0000:19:00.0"]["severity"]) == ("fault", "fault")
+    for missing in ("pci", "smart", "gpu_exporter"):
+        assert found["check.unreadable", missing]["severity"] == "unknown"
+        assert "not found" in found["check.unreadable", missing]["evidence"][0]
+    assert not {"boot", "units", "file_systems", "cpu", "modules", "kernel"} & {part for _, part in found}
+    wait_until(lambda: not is_sleeping(site))
+
+
+def is_sleeping(site):
+    return ssh_client(site).run("127.0.0.1", None, {"it": "pgrep -fx 'sleep 3000'"}).outputs["it"].status == 0
+
+
+def test_a_long_command_ends_when_the_controller_goes(site):
+    cancel = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(ssh_client(site).run, "127.0.0.1", None, {"load": "$ROOT sleep 3000"}, 3000, cancel)
+        try:
+            wait_until(lambda: is_sleeping(site))
+        finally:
+            cancel.set()
+    assert isinstance(running.exception(), Cancelled)
+    wait_until(lambda: not is_sleeping(site), 30)

@@ -11,7 +11,7 @@ from provisioning.model.readings.gpus import GpuReport, GpuState
 
 Fields = dict[str, str]
 DRIVER_ERRORS = r"NVIDIA-SMI has failed|Failed to initialize NVML|^No devices were found"
-LOST = rf"Unable to determine the device handle for (?:GPU ?\d{{0,2}}:? ?|gpu )?({PCI_ADDRESS})"
+LOST = rf"Unable to determine the device handle for (?:GPU\d{{1,2}}: |GPU ?|gpu )?({PCI_ADDRESS})"
 ERROR_VALUES = re.compile(r"Unknown Error|GPU is lost|GPU requires reset|ERR!|Insufficient Permissions")
 _HEADING = re.compile(rf"GPU ({PCI_ADDRESS})")
 _XML_PREFIXES = re.compile(r"^clocks (?:event|throttle) reason ")

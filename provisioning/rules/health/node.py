@@ -123,10 +123,12 @@ def _software(readings: Readings, profile: Profile, checks: Collection[Check]) -
         has_dma_buf = modules.has_open_driver and modules.kernel >= _FIRST_KERNEL_WITH_DMA_BUF
         if not (modules.has_peermem or has_dma_buf):
             yield finding("gpudirect.off", "no nvidia_peermem, nor the open driver on Linux 5.12 or later for DMA-BUF")
-    # With no driver these two fail as well, and are not the cause.
-    if readings.container and gpus != 0 and readings.container.gpus < (gpus or 1):
+    # With no working driver the rest fails as well, and is not the cause.
+    if not gpus and "gpus" in checks:
+        return
+    if readings.container and readings.container.gpus < (gpus or 1):
         yield finding("docker.failed", f"a container sees {readings.container.gpus} GPUs", readings.container.complaint)
-    if readings.gpu_exporter and gpus != 0:
+    if readings.gpu_exporter:
         engine, exporter = ((readings.units or {}).get(name) for name in ("nvidia-dcgm", "nvidia-dcgm-exporter"))
         if (shown := len(readings.gpu_exporter.uuids)) < (gpus or 1):
             yield finding("exporter.gpu_down", f"the DCGM exporter serves metrics of {shown} GPUs")

@@ -122,7 +122,9 @@ class Sweep:
 
     def _update_status(self, examined: Examined, found: Sequence[Finding], shared: Shared) -> None:
         record = self.journal.record(examined.node.name)
-        own = [each for each in found if not (each.blocks and each.cause in shared.causes)]
+        # That a node was not burnt in says nothing against it.
+        excused = {*shared.causes, "burn_in.not_run"}
+        own = [each for each in found if not (each.blocks and each.cause in excused)]
         is_undecided = any_blocks(found) and not any_blocks(own)
         if not record.memo.was_ready or record.status.step not in (VERIFY, LAST_STEP) or is_undecided:
             return

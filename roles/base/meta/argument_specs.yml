@@ -22,10 +22,10 @@ argument_specs:
         type: str
         default: ""
       base_packages:
-        description: Packages that every node needs. The verify step uses curl.
+        description: Packages that every node needs. The health checks use curl, lspci and smartctl.
         type: list
         elements: str
-        default: [curl, ca-certificates]
+        default: [curl, ca-certificates, pciutils, smartmontools]
       base_open_files:
         description: The limit on open files, for logins and as the hard limit for services.
         type: int

@@ -1,0 +1,69 @@
+"""`rackctl burn-in` against the lab."""
+
+from tests.harness import rackctl
+
+UNDER_LOAD = ("gpu.corrupts", "gpu.slow", "gpu.diagnostic_failed", "rdma.slow", "collective.failed", "collective.slow")
+
+
+def drained(lab):
+    for name in lab.floor.servers:
+        (lab.folder / "lab/drained" / name).touch()
+    return lab
+
+
+def failures(result):
+    return {name: result.causes(name) for name in result.nodes if result.causes(name)}
+
+
+def test_what_only_load_shows_is_found_and_stands_until_that_test_passes(start_lab):
+    lab = drained(start_lab(nodes=22, installed=True))
+    lab.run("adopt", "--state", "pending", "--yes")
+    faulty = dict(zip(list(lab.floor.servers)[1::3], UNDER_LOAD, strict=False))
+    for name, fault in faulty.items():
+        lab.inject(name, fault)
+    lab.edit("profiles/xe9680.yml", burn_in={"tflops": 100})
+
+    result = lab.run("burn-in", "gpu[001-022]", "--yes")
+
+    assert (result.status, failures(result)) == (1, {name: [fault] for name, fault in faulty.items()})
+    assert "its peers reach" in result.nodes["gpu005"]["findings"][0]["evidence"][0]
+    assert result.nodes["gpu005"]["findings"][0]["part"].startswith("0000:")
+    speeds = {"tflops": 650, "nvlink_gb_per_second": 470, "rdma_gbit": 388.1, "group_gb_per_second": 370}
+    assert result.nodes["gpu001"]["measured"] == speeds
+    for name in faulty:
+        lab.server(name).faults.clear()
+    assert failures(lab.run("health")) == failures(result)
+    assert len(lab.tickets()) == len(faulty)
+    again = lab.run("burn-in", "--state", "failed", "--only", "stress", "--only", "group", "--yes")
+    assert failures(again) == {"gpu008": ["gpu.diagnostic_failed"], "gpu011": ["rdma.slow"]}
+    assert lab.report()["violations"] == []
+
+
+def test_no_load_is_put_on_a_node_that_may_be_in_use(start_lab):
+    lab = start_lab(nodes=3, installed=True)
+    lab.run("adopt", "--state", "pending", "--yes")
+    lab.inject("gpu001", "node.runs_job")
+    lab.inject("gpu002", "gpu.in_use")
+    assert "Name the nodes" in lab.run("burn-in", "--yes").json["error"]
+    assert "gpu001 is busy" in lab.run("burn-in", "gpu[001-003]", "--yes").json["error"]
+    assert "gpu003 still takes jobs" in lab.run("burn-in", "gpu003", "--yes").json["error"]
+    assert drained(lab).run("burn-in", "gpu003", "--plan").json == {"plan": {"gpu003": ["stress", "dcgm", "rdma"]}}
+    assert lab.run("burn-in", "gpu003", answer="n\n").status == 2
+
+    result = lab.run("burn-in", "gpu[002-003]", "--only", "stress", "--yes")
+
+    assert (failures(result), "measured" in result.nodes["gpu002"]) == ({"gpu002": ["burn_in.not_run"]}, False)
+    assert (lab.report()["violations"], lab.tickets()) == ([], [])
+
+
+def test_a_test_that_cannot_run_clears_nothing_and_a_floor_needs_no_peers(start_lab):
+    lab = drained(start_lab(installed=True))
+    lab.edit("profiles/xe9680.yml", burn_in={"nvlink_gb_per_second": 480})
+    shown = rackctl("burn-in", "gpu001", "--only", "stress", "--yes", "--site", lab.folder).out
+    assert "470 GB/s; the profile's floor is 480" in shown
+    assert "650 on gpu001" in shown
+    lab.edit(burn_in={"device": "cpu"})
+    assert failures(lab.run("burn-in", "gpu001", "--only", "stress", "--yes")) == {
+        "gpu001": ["nvlink.slow", "check.unreadable"]
+    }
+    assert failures(lab.run("health")) == {"gpu001": ["nvlink.slow"]}
