@@ -66,7 +66,12 @@ def test_waves_stay_within_the_budget_and_end_with_a_version_or_a_finding(start_
 
 
 @pytest.mark.parametrize(
-    ("flaw", "cause"), [("firmware.halts_post", "post.halted"), ("firmware.loses_gpu", "gpu.missing")]
+    ("flaw", "cause"),
+    [
+        ("firmware.halts_post", "post.halted"),
+        ("firmware.loses_gpu", "gpu.missing"),
+        ("firmware.breaks_nvlink", "nvlink.down"),
+    ],
 )
 def test_a_bad_package_touches_only_the_canary_of_each_hardware_type(start_lab, flaw, cause):
     lab = in_service(start_lab, nodes=6)

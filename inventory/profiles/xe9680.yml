@@ -24,6 +24,20 @@ os_disk: {model: "*BOSS*", max_gb: 1000}
 # A controller of this name that has two drives and no volume gets a mirror.
 os_mirror: "*BOSS*"
 
+# What `rackctl health` expects. A version may be a pattern, or a list of them.
+health:
+  nvlinks: 18
+  pcie_generation: 5
+  pcie_width: 16
+  link_gbit: 400
+  # driver: 580.126.16
+  # vbios: 96.00.A5.00.01
+  # adapter_firmware: 28.41.*
+
+# The floors of `rackctl burn-in`, which also compares nodes with each other. Set yours from a good rack. The last two
+# are from Azure's health checks for the H100, whose all-reduce is that of nccl-tests.
+# burn_in: {tflops: 550, nvlink_gb_per_second: 460, rdma_gbit: 380}
+
 # Neither Dell nor NVIDIA publishes a list for the XE9680. Every name here exists on an R750; none was seen on an
 # XE9680. `rackctl bios diff` checks them against your servers' own registry.
 bios:

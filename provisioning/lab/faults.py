@@ -49,6 +49,7 @@ OTHER = {
     "firmware.job_failed": Kind("flashes fail"),
     "firmware.not_applied": Kind("flashes report success, and the old version stays"),
     "firmware.loses_gpu": Kind("a GPU is gone after a flash"),
+    "firmware.breaks_nvlink": Kind("an NVLink is inactive after a flash"),
     "firmware.halts_post": Kind("POST stops at a prompt after a flash"),
     "power.stuck": Kind("the iDRAC accepts On and does nothing"),
     "pxe.no_request": Kind("the switch port is in the wrong VLAN"),

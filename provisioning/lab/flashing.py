@@ -58,6 +58,8 @@ def _finish(server: Server, job: Job, package: Package) -> None:
         server.flashed[key] = package.version
     if "firmware.loses_gpu" in flaws:
         server.faults["gpu.missing"] = "Video.Slot.24-1"
+    if "firmware.breaks_nvlink" in flaws:
+        server.faults["nvlink.down"] = "Video.Slot.24-1"
     if "firmware.halts_post" in flaws:
         server.faults["post.halted"] = None
     if key == "bios" and "quirk.flash_resets_bios" in flaws:
