@@ -39,6 +39,12 @@ def test_what_only_load_shows_is_found_and_stands_until_that_test_passes(start_l
     assert lab.report()["violations"] == []
 
 
+def test_the_slow_node_of_one_rack_is_found_without_a_floor(start_lab):
+    lab = drained(start_lab(nodes=8, installed=True))
+    lab.inject("gpu003", "collective.slow")
+    assert failures(lab.run("burn-in", "--rack", "r01", "--only", "group", "--yes")) == {"gpu003": ["collective.slow"]}
+
+
 def test_no_load_is_put_on_a_node_that_may_be_in_use(start_lab):
     lab = start_lab(nodes=3, installed=True)
     lab.run("adopt", "--state", "pending", "--yes")

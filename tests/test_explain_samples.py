@@ -7,6 +7,7 @@ import re
 import pytest
 
 from provisioning.drivers.parsers import nvidia_smi, transfers
+from provisioning.model.errors import RackctlError
 from provisioning.model.profile import Profile
 from tests.harness import rackctl, reference, reference_json
 from tests.samples import changed, explained, found_in, sample
@@ -124,8 +125,8 @@ ALL_REDUCE = "nccl-tests/all_reduce-h100x16-mpi-prefix.log"
             "ibstat/47.0.h100.all.active.2.txt",
             "State: Active",
             "State: Initializing",
-            "fabric.no_subnet_manager",
-            "unknown",
+            "link.not_active",
+            "fault",
         ),
         ("ibstat/47.0.h100.all.active.2.txt", r"(?s)State: Active.*", "", "check.unreadable", "unknown"),
         ("zpool/status-v4.txt", "(ac66f  ONLINE +)0", r"\g<1>3", "zpool.errors", "warning"),
@@ -239,8 +240,65 @@ def test_the_command_in_an_empty_folder(tmp_path):
     from_file = rackctl("explain", reference("hosts/samples/lspci/lspci-vvv.txt"), "--json", cwd=tmp_path)
     assert (from_file.status, from_file.json) == (0, {"kind": "lspci", "findings": []})
     piped = rackctl("explain", answer=XID.format(64, "\x1b]0;title\x07"), cwd=tmp_path)
-    assert (piped.status, "Have the vendor replace it" in piped.out, "\x1b" in piped.out) == (1, True, False)
+    assert (piped.status, "no spare memory rows" in piped.out, "\x1b" in piped.out) == (1, True, False)
     for text in ("", "hello", "2026-01-02T03:04:05.123456+00:00 app: all is well", '{"passed": true}', "12:30.5 lunch"):
         refused = rackctl("explain", "--json", answer=text, cwd=tmp_path)
         assert (refused.status, "nothing was judged" in refused.json["error"]) == (2, True)
     assert (rackctl("explain", "absent", cwd=tmp_path).status, list(tmp_path.iterdir())) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        (H100_TEXT, "Occurred.*No", "Occurred : Yes"),
+        (H100_XML, "<remapped_row_failure>No", "<remapped_row_failure>Yes"),
+        ("nvme/smartctl-good.json", '"passed": true', '"passed": false'),
+        ("nccl-tests/all_reduce-old-layout.log", r"(?s) 8589934592    2147483648.*", ""),
+    ],
+)
+def test_a_good_report_does_not_hide_a_bad_one(name, old, new):
+    good = sample(name).strip()
+    bad = re.sub(old, new, good, count=1)
+    assert verdict(f"{good}\n{bad}") == verdict(f"{bad}\n{good}") == verdict(bad) != verdict(good)
+
+
+def test_drives_whose_compact_reports_run_together():
+    good, bad = (json.dumps(json.loads(sample(f"nvme/smartctl-{name}.json"))) for name in ("good", "bad-1"))
+    assert [each[0] for each in found_in(f"{good}{bad}{good}/dev/nvme5 timed out\n")] == ["drive.failed", "drive.hung"]
+    assert verdict(good + bad[:900]) == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("[ 1.000000] NVRM: RmInitAdapter failed! (0x26:0xffff:1125)", "reboot"),
+        ("[ 1.000000] mlx5_core 0000:1a:00.0: poll_health:739: device's health compromised", "reboot"),
+        ("[ 1.000000] EXT4-fs (nvme0n1p2): Remounting filesystem read-only", "reboot"),
+        ("[ 1.000000] MCE: Killing python:123 due to hardware memory corruption fault at 7f", "ticket"),
+        ("[ 1.000000] INFO: task nvidia-smi:123 blocked for more than 120 seconds.", "warn"),
+        ("[ 1.000000] ERST: Error Record Serialization Table (ERST) support is initialized.", "ok"),
+        (f"{XID.format(45, '')} {XID.format(79, '')}", "reboot"),
+        ("[Feb 18 2026 10:00:00] [ERROR] [tid 1] failed to configure all the available GPUs or NVSwitches", "fail"),
+        ("[Feb 18 2026 10:00:00] [ERROR] [tid 1] something else", "warn"),
+        ("05:00.0 Bridge: NVIDIA Corporation Device 22a3 (rev ff)", "reboot"),
+        ("19:00.0 3D controller: NVIDIA\n\t\tLnkSta:\tSpeed 32GT/s (ok), Width x1 (downgraded)\n", "ticket"),
+        ("Couldn't allocate MR with error=14", "fail"),
+        ("# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 12.5 FAILED", "fail"),
+        ("GPU 0: H100\n Link 0: <inactive>\nGPU 0: H100\n Link 0: CRC Errors: 0", "reboot"),
+        (
+            "| Diagnostic | Result |\n| memory | GPU0: Fail |\n| Warning | 5 faulty elements |\n"
+            "| Warning | Detected XID 31 for GPU 0 |\n+--+--+",
+            "fail",
+        ),
+    ],
+)
+def test_other_signs_of_trouble(text, wanted):
+    assert verdict(text) == wanted
+
+
+@pytest.mark.parametrize(
+    "text", ["The Linux kernel: a primer", "10:00:00 INFO Using kernel: x", "10:15.3 Lap one: fast"]
+)
+def test_text_that_only_looks_like_a_tools_is_refused(text):
+    with pytest.raises(RackctlError):
+        explained(text)

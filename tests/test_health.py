@@ -94,6 +94,10 @@ def test_a_fault_that_returns_after_a_reboot_needs_repair_and_mending_starts_afr
     reboot(lab)
     assert actions(lab.run("health")) == ["repair"]
     assert "For the data centre" in next(lab.folder.glob(".rackctl/tickets/**/*.md")).read_text()
+    slot = lab.server().faults.pop("gpu.xid")
+    reboot(lab)
+    assert actions(lab.run("health")) == ["repair"]
+    lab.inject("gpu001", "gpu.xid", slot)
     assert "Name the nodes" in lab.run("health", "--mended").json["error"]
 
     assert lab.run("health", "gpu001", "--mended").status == lab.run("health").status == 0
@@ -103,7 +107,7 @@ def test_a_fault_that_returns_after_a_reboot_needs_repair_and_mending_starts_afr
     assert actions(lab.run("health")) == ["reboot"]
     with Journal(lab.folder / ".rackctl") as journal:
         kept = [(each.fit, each.checks) for each in journal.verdicts.history("gpu001")]
-    assert kept == [("yes", 1), ("no", 2), ("no", 1), ("yes", 2), ("no", 1)]
+    assert kept == [("yes", 1), ("no", 2), ("no", 1), ("no", 1), ("yes", 2), ("no", 1)]
 
 
 def test_counters_and_the_bmcs_word_carry_over_and_a_warning_goes_when_its_cause_does(start_lab):
@@ -164,6 +168,17 @@ def test_one_cause_takes_out_only_so_many(start_lab):
     ]
     assert list(fits(result).values()) == ["unknown"] * 5 + ["no"]
     assert (list(lab.run("status").states.values()), len(lab.tickets())) == (["ready"] * 5 + ["failed"], 1)
+    assert lab.run("health", "gpu001").json["findings"][0]["cause"] == "health.widespread"
+
+
+def test_a_hardware_ticket_outlasts_the_node_being_switched_off(start_lab):
+    lab = start_lab(installed=True)
+    lab.run("adopt", "gpu001", "--yes")
+    lab.inject("gpu001", "gpu.failed")
+    lab.run("health")
+    lab.do(lab.server().power_off)
+    assert lab.run("health").causes("gpu001") == ["gpu.failed", "ssh.unreachable"]
+    assert [cause for *_, cause in lab.tickets()] == ["gpu.failed"]
 
 
 def test_silences_and_picking(start_lab):

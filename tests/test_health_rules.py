@@ -20,6 +20,8 @@ from provisioning.rules.causes import finding
 from provisioning.rules.health.fleet import in_doubt, shared_troubles
 from provisioning.rules.health.history import best_first, escalated, silenced
 from provisioning.rules.health.node import Circumstances, judge_readings
+from provisioning.rules.health.pcie import beside_gpus
+from provisioning.rules.health.port_counters import follow_counters
 from tests.samples import changed, found_in, gist, sample
 
 QUIET = 600
@@ -264,3 +266,31 @@ def test_the_best_record_comes_first():
         "never checked": [],
     }
     assert best_first(histories, 100 * 3600, 86400) == ["was out of reach", "young", "recovered", "warns"]
+
+
+def test_a_counter_that_could_not_be_read_once_has_not_grown():
+    watch = Watch()
+    for now, counters in enumerate(({"link_downed": 5}, {}, {"link_downed": 5})):
+        found, watch = follow_counters([Port("mlx5_0", "active", counters=counters)], watch, now, QUIET)
+        assert found == []
+
+
+def test_a_storage_adapter_neither_stands_in_for_a_dead_port_nor_must_be_as_fast():
+    profile = Profile(infiniband_ports={"count": 8}, health={"pcie_generation": 5, "pcie_width": 16})
+    bus = lspci.parse(
+        sample("lspci/lspci-vvv.txt").replace("Ethernet controller: Mellanox", "Infiniband controller: Mellanox")
+    )
+    near = sorted(beside_gpus(bus) & {each.address for each in bus if "ConnectX-7" in each.name})
+    ports = [
+        Port(f"mlx5_{n}", "active", "LinkUp", 400, "infiniband", address=at) for n, at in enumerate([*near, "far"])
+    ]
+    narrow_by_design = kernel_log.parse(sample("dmesg/imbue-lines.log").splitlines()[2:3])
+    assert causes(profile, pci=bus, ports=Ports(tuple(ports)), kernel=narrow_by_design) == []
+    ports[0] = replace(ports[0], state="down", physical="Polling")
+    assert causes(profile, pci=bus, ports=Ports(tuple(ports))) == [("link.fabric_down", "fault")]
+    assert causes(profile, ports=Ports(tuple(ports))) == [("link.spare_down", "warning")]
+
+
+def test_a_boost_above_the_highest_step_is_no_cap():
+    files = ("scaling_max_freq:2450", "cpuinfo_max_freq:3529", "scaling_available_frequencies:2450 2000 1500 ")
+    assert causes(cpu=system.parse_cpu("processor\n" + "\n".join(f"policy0/{each}" for each in files))) == []

@@ -117,8 +117,9 @@ def zpool_status(server: Server) -> str:
 
 def smart(server: Server) -> str:
     log = {"critical_warning": 0, "available_spare": 100, "available_spare_threshold": 10, "media_errors": 0}
-    return "\n".join(
-        f"/dev/nvme{index} timed out"
+    # smartctl's compact JSON ends without a line break.
+    return "".join(
+        f"/dev/nvme{index} timed out\n"
         if server.faults.get("drive.hung") == disk.slot
         else json.dumps(
             {

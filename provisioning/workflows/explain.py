@@ -48,6 +48,12 @@ class _Tool:
     sign: str
     parse: Callable[[str], Any]
     judge: Callable[[Any, Profile | None], Iterable[Finding]]
+    each_starts: str | None = None
+    """For a tool whose later report would hide an earlier one."""
+
+    def reports(self, text: str) -> list[str]:
+        pieces = re.split(f"(?={self.each_starts})", text) if self.each_starts else [text]
+        return [each for each in pieces if re.search(self.sign, each, re.MULTILINE)]
 
 
 def _gpus(report: GpuReport, profile: Profile | None) -> list[Finding]:
@@ -59,9 +65,8 @@ def _gpu_summary(report: GpuReport, _profile: Profile | None) -> list[Finding]:
 
 
 def _nvlinks(gpus: tuple[NvLinks, ...], profile: Profile | None) -> list[Finding]:
-    if any(each.errors for each in gpus):
-        return list(judge_nvlink_errors(gpus, {}))
-    return list(judge_nvlinks(gpus, profile.health.nvlinks if profile else None))
+    with_status = [each for each in gpus if not each.errors]
+    return [*judge_nvlinks(with_status, profile.health.nvlinks if profile else None), *judge_nvlink_errors(gpus, {})]
 
 
 def _speed(transfer: Transfer, test: str, unit: str, floor: float | None) -> Iterator[Finding]:
@@ -80,6 +85,7 @@ _TOOLS = (
         rf"|{nvidia_smi.DRIVER_ERRORS}",
         nvidia_smi.parse,
         _gpus,
+        "=NVSMI LOG=|<nvidia_smi_log",
     ),
     _Tool("nvidia-smi", r"\| NVIDIA-SMI \d", gpu_summaries.parse_table, _gpu_summary),
     _Tool("nvidia-smi", r", pci\.bus_id\b|^pci\.bus_id, ", gpu_summaries.parse_csv, _gpu_summary),
@@ -100,12 +106,15 @@ _TOOLS = (
     _Tool("sysfs infiniband", r"^\S{1,90}/ports/\d+/state:", infiniband.parse_sysfs, judge_ports),
     _Tool(
         "lspci",
-        lspci.HEADING,
+        r"^ *[0-9a-f:]{5,14}\.[0-7] [^:\n]{0,60}(?i:controller|bridge|peripheral|device|adapter)[^:\n]{0,20}: ",
         lspci.parse,
         lambda bus, profile: [*pcie.judge_links(bus, profile), *pcie.judge_acs(bus)],
     ),
     _Tool(
-        "zpool status", r"^[ \t]*pool: \S+ *\n *(state|id): ", storage.parse_pools, lambda pools, _: judge_pools(pools)
+        "zpool status",
+        rf"^[ \t]*pool: \S+ *\n *(state|id): |{storage.NO_DETAILS}",
+        storage.parse_pools,
+        lambda pools, _: judge_pools(pools) if pools else [finding("check.partial", "it shows no pool")],
     ),
     _Tool("smartctl", r'"smartctl" *: *\{', storage.parse_smart, lambda drives, _: judge_smart(drives)),
     _Tool(
@@ -128,10 +137,11 @@ _TOOLS = (
         rf"algbw +busbw|# nThread \d|# Out of bounds values|{transfers.NCCL_FAILURES}",
         transfers.parse_nccl,
         lambda run, profile: _speed(run, "collective", "GB/s", (profile or Profile()).burn_in.group_gb_per_second),
+        "# nThread ",
     ),
     _Tool(
         "ib_write_bw",
-        r"BW average\[|RDMA_\w+ .{0,20}BW Test",
+        rf"BW average\[|RDMA_\w+ .{{0,20}}BW Test|{transfers.PERFTEST_FAILURES}",
         transfers.parse_perftest,
         lambda run, profile: _speed(run, "rdma", "Gb/s", (profile or Profile()).burn_in.rdma_gbit),
     ),
@@ -158,9 +168,9 @@ def explain(stream: IO[bytes], name: str, profile: Profile | None = None) -> Exp
         what = "is not output that rackctl knows" if text.strip() else "is empty"
         raise RackctlError(f"{name} {what}, so nothing was judged. Give it the output of one of: {kinds}.")
     found = judge_kernel(log)
-    for tool in tools:
+    for tool, report in ((tool, report) for tool in tools for report in tool.reports(text)):
         try:
-            reading = tool.parse(text)
+            reading = tool.parse(report)
         except ValueError as error:
             found.append(finding("check.unreadable", f"this looks like {tool.kind}, but: {error}"))
         else:

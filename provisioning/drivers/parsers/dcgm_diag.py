@@ -13,10 +13,12 @@ _RESULT = re.compile(r"(?:GPU ?(\d+): )?(Pass|Fail|Warn|Skip)\b(?: - GPUs?: ([\d
 
 
 def parse(text: str) -> Diagnostic:
-    for document in json_objects(text):
-        for root in (document[key] for key in _ROOTS if isinstance(document.get(key), dict)):
-            complaint = root.get("runtime_error") or document.get("runtime_error")
-            return Diagnostic(tuple(_from_json(root)), quoted(str(complaint)) if complaint else None)
+    roots = [(each, each[key]) for each in json_objects(text) for key in _ROOTS if isinstance(each.get(key), dict)]
+    if roots:
+        complaints = [holder["runtime_error"] for pair in roots for holder in pair if holder.get("runtime_error")]
+        complaints += ["a report is not whole"] * (sum(text.count(f'"{key}"') for key in _ROOTS) > len(roots))
+        results = tuple(each for _, root in roots for each in _from_json(root))
+        return Diagnostic(results, quoted(str(complaints[0])) if complaints else None)
     if heading := re.search(TABLE_HEADING, text):
         is_whole = re.search(r"^ *\+-+\+-+\+", text[heading.end() :], re.MULTILINE)
         return Diagnostic(tuple(_from_table(text)), None if is_whole else "the table is cut short")
@@ -63,8 +65,8 @@ def _from_table(text: str) -> list[DiagnosticResult]:
             rows.append((test, gpu and f"GPU {gpu.strip()}", result[2].lower(), []))
         elif rows and (is_message := label.startswith(("Warning", "Error")) or (is_message and not label)):
             about = next((row for row in reversed(rows[-16:]) if row[0] == test and row[2] != "pass"), rows[-1])
-            about[3].append(cell.removesuffix(" "))
+            about[3].append(("\n" if label else "") + cell.removesuffix(" "))
     return [
-        DiagnosticResult(quoted(name), gpu, status, (quoted("".join(words)),) if words else ())
+        DiagnosticResult(quoted(name), gpu, status, tuple(map(quoted, "".join(words).strip().splitlines())))
         for name, gpu, status, words in rows
     ]

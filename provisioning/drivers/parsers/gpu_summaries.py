@@ -8,7 +8,7 @@ from provisioning.drivers.parsers.spelling import PCI_ADDRESS, pci_address, quot
 from provisioning.model.readings.gpus import ExportedGpus, GpuReport, GpuState
 
 _THROTTLE_BITS = {0x8: "hw_slowdown", 0x20: "sw_thermal", 0x40: "hw_thermal", 0x80: "power_brake"}
-_FLAGS = {"Yes": True, "Enabled": True, "No": False, "Disabled": False}
+_FLAGS = {"Yes": True, "Enabled": True, "No": False, "Disabled": False, "1": True, "0": False}
 _TABLE_ROWS = re.compile(rf"^ *\|[^|\n]*\| *({PCI_ADDRESS}) [^|\n]*\|([^|\n]*)\| *\n *\| *(\S+)(.*)", re.MULTILINE)
 
 

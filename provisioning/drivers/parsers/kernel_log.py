@@ -20,26 +20,38 @@ _STAMP = re.compile(
         | \[\w{2,4}\ \w{3}\ +\d\d?\ [\d:]{8}\ \d{4}\](?!\ \[(?:error|notice|warn)\])
         | \d{4}-\d\d-\d\dT[\d:]{8},\d{6}[+-]\d\d:?\d\d
       )
-    | .{0,100}?\ kernel:(?:\ \[\ *(?P<logged_uptime>\d{1,10}\.\d{6})\])?""",
+    | kern:\ +[a-z]+:\ \[[\dT:.Z-]{20,32}\]:
+    | (?:.{0,40}?\d\d:\d\d:\d\d\S{0,20}\ (?:(?:UTC|[A-Z]{1,3}T)\ )?\S+\ )?kernel:
+      (?:\ \[\ *(?P<logged_uptime>\d{1,10}\.\d{6})\])?""",
     re.VERBOSE,
 )
 _XID = re.compile(rf"\b(S?Xid) \((?:PCI:)?({PCI_ADDRESS})[^)]{{0,30}}\): (\d{{1,6}})\b(.*)")
 _FABRIC_MANAGER = re.compile(rf"NVSwitch ((?:non-)?fatal) error (\d{{1,6}}) .{{0,60}}?bus id ({PCI_ADDRESS})")
 _NAMES_A_GPU = re.compile(rf"NVRM: (?:The NVIDIA )?GPU (?:at )?(?:PCI:)?({PCI_ADDRESS})")
 _PATTERNS = {
-    EventKind.GPU_DID_NOT_START: rf"NVRM: GPU ({PCI_ADDRESS}): RmInitAdapter failed",
+    EventKind.GPU_DID_NOT_START: rf"NVRM: GPU ({PCI_ADDRESS}): RmInitAdapter failed"
+    r"|NVRM: (?:RmInitAdapter failed|None of the NVIDIA devices)",
+    EventKind.ADAPTER_DOWN: rf"mlx5_core ({PCI_ADDRESS}): .{{0,80}}(?:health compromised|Fatal error \d+ detected)",
+    EventKind.CRASH: r"Kernel panic - ()|event severity: fatal|Remounting filesystem read-only",
+    EventKind.FABRIC_MANAGER_FAILED: r"\[ERROR\] \[tid \d+\] .{0,200}(?:match with driver|failed to configure)()",
     EventKind.NARROW_LINK: rf"\b(?:mlx5_core|nvidia) ({PCI_ADDRESS}): .{{0,60}}PCIe bandwidth, limited by",
     EventKind.PCIE_FATAL: rf"({PCI_ADDRESS}): (?:AER: )?PCIe Bus Error: severity=Uncorrect\w+ \(Fatal\)",
-    EventKind.MEMORY_UNCORRECTED: r"EDAC [\w ]{1,20}: \d+ UE ()|Uncorrected hardware memory error",
+    EventKind.MEMORY_UNCORRECTED: r"EDAC [\w ]{1,20}: \d+ UE ()|hardware memory (?:error|corruption)",
     EventKind.DRIVE_DOWN: r"nvme (nvme\d+): (?:Removing after probe failure|Disabling device after reset failure)",
     EventKind.OOM_KILL: r"[Oo]ut of memory: Kill(?:ed)? process()",
     EventKind.PEERMEM: r"nvidia-peermem .{0,60}ERROR detected invalid context()",
     EventKind.CARRIER_LOST: r"\b(ib\w{1,14}): [Ll]ost carrier",
 }
 _KNOWN = {kind: re.compile(pattern) for kind, pattern in _PATTERNS.items()}
-WORDS = ("xid", "nvrm", "limited by", "error", "edac", "failure", "out of memory", "carrier", "bug:", "oops", "panic")
+WORDS = (
+    *("xid", "nvrm", "limited by", "error", "edac", "failure", "out of memory", "carrier", "bug:", "oops", "panic"),
+    *("compromised", "corruption", "blocked for", "read-only", "is down", "high temp"),
+)
 """A line without one of these, in any letter case, matters only if its level says so."""
-_SOUNDS_BAD = re.compile(r"\b(?:[Ee]rror|ERROR|BUG:|Oops|Kernel panic)")
+_SOUNDS_BAD = re.compile(
+    r"\b(?:[Ee]rror(?! Record Serialization|s collector)|ERROR|BUG:|Oops|blocked for more than|controller is down"
+    r"|High temperature|NVRM: .{0,200}(?:[Ff]ailed|mismatch))"
+)
 
 
 def parse(lines: Iterable[str]) -> KernelLog:
@@ -67,9 +79,14 @@ class _Reader:
         if not (is_error or any(map(lower.__contains__, WORDS))):
             return
         message = line[stamp.end() :] if stamp else line
-        if known := self._recognise(message):
+        if lower.count("xid (") > 1:
+            # A paste can lose its line breaks.
+            for piece in re.split(r"(?=\bS?Xid \()", message):
+                if known := self._recognise(piece):
+                    self._add(known, KernelEvent(*known, quoted(piece)))
+        elif known := self._recognise(message):
             self._add(known, KernelEvent(*known, quoted(line), 1, _uptime(stamp)))
-        elif is_error or (stamp and level is None and _SOUNDS_BAD.search(message)):
+        elif is_error or "] [ERROR] [tid " in line or (stamp and level is None and _SOUNDS_BAD.search(message)):
             key = re.sub(r"\b[0-9a-fx]*\d[0-9a-fx]*\b|\d+", "0", quoted(message))
             self._other_errors += key not in self.events
             if key in self.events or self._other_errors <= _MOST_OTHER_ERRORS:

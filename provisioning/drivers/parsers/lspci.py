@@ -46,10 +46,11 @@ def _function(address: str, name: str, body: str) -> PciFunction:
         next((kind for kind, pattern in _KINDS.items() if pattern.match(name[:300])), PciKind.OTHER),
         quoted(name),
         answers="(rev ff)" not in name and "Unknown header type 7f" not in body,
-        is_detailed=re.search(r"^[ \t]+(Control|Capabilities|LnkCap):", body, re.MULTILINE) is not None,
+        is_detailed=re.search(r"^[ \t]+(Control|Capabilities|LnkCap|LnkSta):", body, re.MULTILINE) is not None,
         faces_down=re.search(r"Express \(v\d\) (Root|Downstream) Port", body) is not None,
         capability=link("LnkCap"),
         link=link("LnkSta"),
+        is_narrowed=re.search(r"LnkSta:.{0,60}Width x\d+ \(downgraded", body) is not None,
         acs=re.search(r"ACSCtl:.{0,80}(SrcValid|ReqRedir|CmpltRedir)\+", body) is not None,
         slot=slot[1] if slot else None,
     )

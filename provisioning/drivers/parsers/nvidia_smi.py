@@ -12,7 +12,9 @@ from provisioning.model.readings.gpus import GpuReport, GpuState
 Fields = dict[str, str]
 DRIVER_ERRORS = r"NVIDIA-SMI has failed|Failed to initialize NVML|^No devices were found"
 LOST = rf"Unable to determine the device handle for (?:GPU\d{{1,2}}: |GPU ?|gpu )?({PCI_ADDRESS})"
-ERROR_VALUES = re.compile(r"Unknown Error|GPU is lost|GPU requires reset|ERR!|Insufficient Permissions")
+ERROR_VALUES = re.compile(
+    r"Unknown Error|GPU is lost|GPU requires reset|ERR!|Insufficient Permissions|not in ready state"
+)
 _HEADING = re.compile(rf"GPU ({PCI_ADDRESS})")
 _XML_PREFIXES = re.compile(r"^clocks (?:event|throttle) reason ")
 _DEEPEST = 8
@@ -127,6 +129,11 @@ def _gpu(address: str, fields: Mapping[str, str]) -> GpuState:
         max_generation=whole(value(f"{link}pcie generation/max", f"{xml_link}pcie gen/max link gen")),
         fabric_state=value("fabric/state"),
         fabric_status=value("fabric/status"),
+        fabric_troubles=tuple(
+            f"{path.rpartition('/')[2]} {quoted(text)}"
+            for path, text in fields.items()
+            if path.startswith("fabric/health/") and text in ("Unhealthy", "Degraded", "Limited Capacity")
+        ),
         is_busy=any(path.startswith("processes/") for path in fields)
         or bool(whole(value("utilization/gpu", "utilization/gpu util"))),
         errors=errors,

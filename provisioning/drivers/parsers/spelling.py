@@ -8,6 +8,7 @@ from typing import Any
 PCI_ADDRESS = r"(?:[0-9a-fA-F]{4,8}:)?[0-9a-fA-F]{2}:[0-9a-fA-F]{2}(?:\.[0-7])?"
 NUMBER = r"\d{1,20}(?:\.\d{1,9})?"
 _ESCAPES = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+_OBJECT_START = re.compile(r"(?:^[ \t]{0,8}|(?<=\}))\{", re.MULTILINE)
 _LONGEST_QUOTE = 300
 _MOST_BROKEN_DOCUMENTS = 200
 
@@ -39,13 +40,12 @@ def whole(text: object) -> int | None:
 
 
 def json_objects(text: str) -> Iterator[dict[str, Any]]:
-    """Each one that starts a line, whatever stands between them."""
-    end, broken = 0, 0
-    for start in re.finditer(r"^[ \t]{0,8}(\{)", text, re.MULTILINE):
-        if start.start(1) >= end and broken < _MOST_BROKEN_DOCUMENTS:
-            try:
-                document, end = json.JSONDecoder().raw_decode(text, start.start(1))
-            except (ValueError, RecursionError):
-                broken += 1
-            else:
-                yield document
+    """Each one that starts a line or follows another, whatever stands between them."""
+    at, broken = 0, 0
+    while broken < _MOST_BROKEN_DOCUMENTS and (start := _OBJECT_START.search(text, at)):
+        try:
+            document, at = json.JSONDecoder().raw_decode(text, start.end() - 1)
+        except (ValueError, RecursionError):
+            at, broken = start.end(), broken + 1
+        else:
+            yield document

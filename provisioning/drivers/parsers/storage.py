@@ -10,6 +10,7 @@ _MEMBER = re.compile(
     r"^([ \t]*)(\S+) +(ONLINE|DEGRADED|FAULTED|OFFLINE|UNAVAIL|REMOVED|SUSPENDED) +(\d\S*) +(\d\S*) +(\d\S*).*",
     re.MULTILINE,
 )
+NO_DETAILS = r"^(no pools available|all pools are healthy)"
 _GROUP = re.compile(r"(mirror|raidz\d?|draid\S*|spare|replacing)(-\d+)?")
 _FILE_SYSTEM = re.compile(
     r"^ *(\S+)\s+(?:([a-z]\S*) +)?(?:\d\S* +){3}(\d{1,3})% +(/.*)",
@@ -19,7 +20,7 @@ _FILE_SYSTEM = re.compile(
 
 def parse_pools(text: str) -> tuple[Pool, ...]:
     pieces = re.split(r"^[ \t]*pool: (\S+)", text, flags=re.MULTILINE)
-    if len(pieces) == 1 and "no pools available" not in text:
+    if len(pieces) == 1 and not re.search(NO_DETAILS, text, re.MULTILINE):
         raise ValueError("it names no pool")
     return tuple(_pool(name, body) for name, body in zip(pieces[1::2], pieces[2::2], strict=True))
 
@@ -42,7 +43,9 @@ def parse_df(text: str) -> tuple[FileSystem, ...]:
 
 def parse_smart(text: str) -> tuple[Smart, ...]:
     drives = [_smart(each) for each in json_objects(text) if isinstance(each.get("smartctl"), dict)]
-    drives += [Smart(device, hung=True) for device in re.findall(r"^(/dev/\w+) timed out$", text, re.MULTILINE)]
+    if len(drives) < len(re.findall(r'"smartctl" *: *\{', text)):
+        drives.append(Smart("a drive", complaint="its report is not whole"))
+    drives += [Smart(device, hung=True) for device in re.findall(r"(/dev/\w+) timed out$", text, re.MULTILINE)]
     if not drives and text.strip():
         raise ValueError("it has no whole report")
     return tuple(drives)

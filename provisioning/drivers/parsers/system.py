@@ -43,6 +43,9 @@ def parse_cpu(text: str) -> CpuSpeed:
     if not re.search(r"^(/proc/cpuinfo:)?processor", text, re.MULTILINE):
         raise ValueError("it names no processor")
     limits = {(at, kind): int(khz) for at, kind, khz in re.findall(r"(policy\d+)/(\w+)_max_freq:(\d{1,12})", text)}
+    # acpi-cpufreq gives the boost as the top speed, and lets no limit be set above its own steps.
+    for at, steps in re.findall(r"(policy\d+)/scaling_available_frequencies:([\d ]{1,999})", text):
+        limits[at, "cpuinfo"] = max(map(int, steps.split()), default=0)
     caps = [
         khz / top for (at, kind), khz in limits.items() if kind == "scaling" and (top := limits.get((at, "cpuinfo")))
     ]

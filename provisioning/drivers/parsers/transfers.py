@@ -5,8 +5,11 @@ import re
 from provisioning.drivers.parsers.spelling import NUMBER, first_line
 from provisioning.model.readings.loads import Transfer
 
-NCCL_FAILURES = r"Test (NCCL|CUDA) failure|Test failure \w+\.cu"
-PERFTEST_FAILURES = r"Completion with error|Failed status \d+|Failed to complete run_iter_bw"
+NCCL_FAILURES = r"Test (NCCL|CUDA) failure|Test failure \w+\.cu|# Avg bus bandwidth.{0,40}FAILED"
+PERFTEST_FAILURES = (
+    r"Completion with error|Failed status \d+|Failed to complete run_iter_bw"
+    r"|Couldn't allocate MR|Failed to modify QP"
+)
 # Whatever mpirun or srun puts before a line ends with a colon.
 _PLACE = rf"{NUMBER}(?:e\+\d+)? +{NUMBER} +({NUMBER}) +(N/A|[\d.e+-]{{1,12}})"
 _NCCL_ROW = re.compile(
@@ -44,4 +47,5 @@ def parse_perftest(text: str) -> Transfer:
             raise ValueError(first_line(r"(?i)couldn't|unable|fail|error|unrecogni|not supported", text) or "no result")
         return Transfer(None, failure=failure)
     size, speed = max(rows, key=lambda row: (int(row[0]), -float(row[1])))
+    failure = failure or (None if float(speed) else "nothing was transferred")
     return Transfer(float(speed) * _GBIT_IN[unit[1]], int(size), failure=failure)

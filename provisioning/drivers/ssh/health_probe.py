@@ -142,7 +142,7 @@ _QUESTIONS = {
         ("cpu",),
         "grep",
         "grep -E '^(processor|cpu MHz)' /proc/cpuinfo; cd /sys/devices/system/cpu/cpufreq 2>/dev/null && "
-        "grep -sH . policy*/scaling_max_freq policy*/cpuinfo_max_freq",
+        "grep -sH . policy*/scaling_max_freq policy*/cpuinfo_max_freq policy*/scaling_available_frequencies",
         system.parse_cpu,
         any_status=True,
     ),

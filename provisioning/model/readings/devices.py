@@ -36,6 +36,8 @@ class PciFunction:
     parent: str | None = None
     capability: PciLink | None = None
     link: PciLink | None = None
+    is_narrowed: bool = False
+    """lspci's own word, for output that shows no capability."""
     acs: bool = False
     slot: str | None = None
 

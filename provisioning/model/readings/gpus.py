@@ -28,6 +28,7 @@ class GpuState:
     max_generation: int | None = None
     fabric_state: str | None = None
     fabric_status: str | None = None
+    fabric_troubles: tuple[str, ...] = ()
     is_busy: bool = False
     errors: Mapping[str, str] = field(default_factory=dict)
     """The fields that have an error in place of a value."""

@@ -19,7 +19,13 @@ class Shared:
     """No node is taken out of service or ticketed for one of these."""
 
 
-def shared_troubles(findings: Mapping[str, Sequence[Finding]], site_size: int, most_removed: float) -> Shared:
+def shared_troubles(
+    findings: Mapping[str, Sequence[Finding]],
+    site_size: int,
+    most_removed: float,
+    of_others: Sequence[Sequence[Finding]] = (),
+) -> Shared:
+    """`of_others` are the last findings of the nodes that were not checked now."""
     nodes_with = defaultdict(list)
     for name, found in findings.items():
         for cause in {each.cause for each in found if each.blocks}:
@@ -28,9 +34,10 @@ def shared_troubles(findings: Mapping[str, Sequence[Finding]], site_size: int, m
     if waiting := nodes_with.pop(NO_SUBNET_MANAGER, None):
         site.append(finding(NO_SUBNET_MANAGER, f"the cabled ports of {fold(waiting)} are not active"))
     for cause, names in sorted(nodes_with.items()):
-        if len(names) > (limit := max(_ALWAYS_REMOVABLE, int(site_size * most_removed))):
+        count = len(names) + sum(any(each.blocks and each.cause == cause for each in found) for found in of_others)
+        if count > (limit := max(_ALWAYS_REMOVABLE, int(site_size * most_removed))):
             causes.add(cause)
-            evidence = f"{len(names)} nodes have {cause}, and one cause may take out at most {limit}: {fold(names)}"
+            evidence = f"{count} nodes have {cause}, and one cause may take out at most {limit}: {fold(names)}"
             site.append(finding("health.widespread", evidence, part=cause))
     return Shared(tuple(site), frozenset(causes))
 

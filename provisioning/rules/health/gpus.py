@@ -55,12 +55,14 @@ def _memory(gpu: GpuState, profile: Profile | None) -> Iterator[Finding]:
         yield finding("gpu.ecc_errors", f"{gpu.uncorrected} uncorrected since the driver was loaded{serial}", part=part)
     if gpu.ecc is False and not (profile and not profile.health.ecc):
         yield finding("gpu.ecc_off", f"ECC is off on {part}", severity=None if profile else Severity.WARNING)
-    elif gpu.ecc is None and profile and profile.health.ecc and not gpu.lacks:
-        yield finding("gpu.unreadable", "it shows no ECC mode; the profile needs ECC", part=part)
+    elif None in (gpu.ecc, gpu.uncorrected) and profile and profile.health.ecc and not gpu.lacks:
+        yield finding("gpu.unreadable", "it shows no ECC mode or counts; the profile needs ECC", part=part)
 
 
 def _fabric(gpu: GpuState, is_needed: bool) -> Iterator[Finding]:
     """Only the one good pair of values passes, since drivers keep adding bad ones."""
+    if gpu.fabric_troubles:
+        yield finding("fabric_manager.not_ready", f"the fabric of {gpu.address} has: {', '.join(gpu.fabric_troubles)}")
     must_show = is_needed and not gpu.lacks and gpu.architecture not in _WITHOUT_FABRIC_STATE
     if (gpu.fabric_state or must_show) and (gpu.fabric_state, gpu.fabric_status) != ("Completed", "Success"):
         evidence = f"the fabric of {gpu.address} is {gpu.fabric_state or 'N/A'}, status {gpu.fabric_status or 'N/A'}"

@@ -12,6 +12,9 @@ from provisioning.rules.health import xids
 _CAUSES = {
     EventKind.OFF_THE_BUS: "gpu.lost",
     EventKind.GPU_DID_NOT_START: "gpu.lost",
+    EventKind.ADAPTER_DOWN: "nic.hung",
+    EventKind.CRASH: "kernel.crashed",
+    EventKind.FABRIC_MANAGER_FAILED: "fabric_manager.down",
     EventKind.PCIE_FATAL: "pcie.error",
     EventKind.MEMORY_UNCORRECTED: "memory.failed",
     EventKind.DRIVE_DOWN: "drive.failed",

@@ -9,7 +9,6 @@ from provisioning.model.readings.loads import Diagnostic, DiagnosticResult, Stre
 from provisioning.rules.causes import finding
 from provisioning.rules.health import xids
 
-_FEWEST_PEERS = 3
 _CITES_AN_XID = re.compile(r"\bXID(?: error)?:? (\d{1,6})\b", re.IGNORECASE)
 
 
@@ -58,10 +57,12 @@ def judge_stress(stress: Stress) -> Iterator[Finding]:
         yield from judge_transfer(stress.all_reduce, "nvlink.failed")
 
 
-def too_slow(speed: float, unit: str, floor: float | None, peers: Sequence[float], share: float) -> str | None:
+def too_slow(
+    speed: float, unit: str, floor: float | None, peers: Sequence[float], share: float, fewest: int = 3
+) -> str | None:
     """Says why, if it is. `peers` includes this one."""
     if floor and speed < floor:
         return f"{speed:.4g} {unit}; the profile's floor is {floor:g}"
-    if len(peers) >= _FEWEST_PEERS and speed < share * (usual := median_high(peers)):
+    if len(peers) >= fewest and speed < share * (usual := median_high(peers)):
         return f"{speed:.4g} {unit}; its peers reach {usual:.4g}"
     return None

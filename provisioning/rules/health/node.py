@@ -8,6 +8,7 @@ from provisioning.model.findings import Finding
 from provisioning.model.fitness import Check
 from provisioning.model.profile import Profile
 from provisioning.model.readings.devices import PciKind
+from provisioning.model.readings.kernel import EventKind
 from provisioning.model.readings.node import Readings
 from provisioning.model.section import matches
 from provisioning.model.verdicts import Watch
@@ -65,13 +66,17 @@ def judge_readings(
     found += [*_gpus(readings, profile, checks, at), *_bus(readings, profile, checks), *_storage(readings, profile)]
     found += [*_software(readings, profile, checks), *_cpu(readings)]
     if readings.kernel:
-        found += judge_kernel(readings.kernel, at.ignored_kernel_errors, watch.mended_uptime)
+        # The kernel says that of any slot that is narrow by design. The bus itself tells them apart.
+        events = [each for each in readings.kernel.events if not (readings.pci and each.kind is EventKind.NARROW_LINK)]
+        found += judge_kernel(
+            replace(readings.kernel, events=tuple(events)), at.ignored_kernel_errors, watch.mended_uptime
+        )
     if readings.nvlink_errors is not None:
         found += nvlink.judge_nvlink_errors(readings.nvlink_errors, watch.nvlink_errors)
         watch = replace(watch, nvlink_errors=nvlink.nvlink_counters(readings.nvlink_errors))
     if readings.ports:
-        found += judge_ports(readings.ports, profile, defers_links=at.defers_links)
-        used = () if at.defers_links else fabric_ports(readings.ports, profile)
+        found += judge_ports(readings.ports, profile, readings.pci or (), defers_links=at.defers_links)
+        used = () if at.defers_links else fabric_ports(readings.ports, profile, readings.pci or ())
         troubles, watch = follow_counters(used, watch, at.now, at.quiet)
         found += troubles
     return found, watch

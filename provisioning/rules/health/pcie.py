@@ -28,8 +28,8 @@ def paths(functions: Sequence[PciFunction]) -> list[Path]:
 
 def _carrying_jobs(found: Sequence[Path]) -> list[Path]:
     """An Ethernet adapter counts only if it shares a switch with a GPU."""
-    roots = {path[-1].address for path in found if path[0].kind is PciKind.GPU}
-    return [path for path in found if path[0].kind is not PciKind.RDMA_ETHERNET or path[-1].address in roots]
+    near = beside_gpus([each for path in found for each in path])
+    return [path for path in found if path[0].kind is not PciKind.RDMA_ETHERNET or path[0].address in near]
 
 
 def judge_links(functions: Sequence[PciFunction], profile: Profile | None) -> Iterator[Finding]:
@@ -39,11 +39,24 @@ def judge_links(functions: Sequence[PciFunction], profile: Profile | None) -> It
     if profile:
         floor = PciLink(_GIGATRANSFERS[profile.health.pcie_generation or 0], profile.health.pcie_width or 0)
     is_verbose = profile is not None or any(each.is_detailed for each in functions)
+    # Once enough adapters reach the profile's speed, the rest are taken to be for storage.
+    fast = [
+        path
+        for path in carrying
+        if path[0].kind is PciKind.GPU or (path[0].link and _weakest([path[0].link, floor]) == floor)
+    ]
+    adapters = sum(path[0].kind is not PciKind.GPU for path in fast)
+    if profile and profile.infiniband_ports and adapters >= profile.infiniband_ports.count:
+        carrying = fast
+    for switch in (each for each in functions if each.kind is PciKind.NVSWITCH and not each.answers):
+        yield finding("nvlink.down", "this NVSwitch does not answer on the bus", part=switch.address)
     for path in found:
         end = path[0]
         if not end.answers:
             cause = "gpu.lost" if end.kind is PciKind.GPU else "nic.missing"
             yield finding(cause, f"it does not answer on the bus: {end.name}", part=end.address)
+        elif end.is_narrowed and end.capability is None:
+            yield finding("pcie.degraded", f"the {end.kind} runs at {end.link}, below its width", part=end.address)
         elif end.link is None or end.capability is None:
             severity = None if is_verbose else Severity.INFO
             yield finding("pcie.unreadable", f"no link is shown for the {end.kind} {end.address}", severity=severity)
@@ -89,6 +102,13 @@ def judge_acs(functions: Sequence[PciFunction]) -> Iterator[Finding]:
     bridges = {each.address for path in _carrying_jobs(paths(functions)) for each in path[1:] if each.acs}
     if bridges:
         yield finding("pcie.acs_on", f"ACS is on above GPUs or adapters, at {', '.join(sorted(bridges))}")
+
+
+def beside_gpus(functions: Sequence[PciFunction]) -> set[str]:
+    """The adapters that share a switch with a GPU."""
+    found = paths(functions)
+    roots = {path[-1].address for path in found if path[0].kind is PciKind.GPU}
+    return {path[0].address for path in found if path[0].kind is not PciKind.GPU and path[-1].address in roots}
 
 
 def nearest_gpu(functions: Sequence[PciFunction], adapter: str | None) -> str | None:

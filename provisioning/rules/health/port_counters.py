@@ -20,18 +20,21 @@ _WORDS = {_FLAPS: "link losses", _ERRORS: "receive errors"}
 
 def follow_counters(ports: Sequence[Port], before: Watch, now: float, quiet: float) -> tuple[list[Finding], Watch]:
     """`before` has no counters if the node has rebooted since."""
-    found, counters, spells = [], {}, {}
+    # A counter that cannot be read now keeps its last value.
+    found, counters, spells = [], dict(before.counters), {}
     for port in ports:
         for cause, names in _COUNTERS.items():
             key = f"{port.name} {cause}"
-            counters[key] = total = sum(port.counters.get(name, 0) for name in names)
+            read = {f"{port.name} {name}": port.counters[name] for name in names if name in port.counters}
+            growth = sum(max(count - counters.get(name, count), 0) for name, count in read.items())
+            counters |= read
             spell = before.spells.get(key)
             # The quiet period counts from the first check that sees the port up again.
             if spell and (not port.is_active or port.name in before.ports_down):
                 spell = replace(spell, last_at=now)
             if spell and now - spell.last_at >= quiet:
                 spell = None
-            if (growth := total - before.counters.get(key, total)) > 0:
+            if growth:
                 spell = _prolonged(spell or Spell(0, before.read_at, now), growth, before.read_at, now, cause)
             if spell:
                 spells[key] = spell

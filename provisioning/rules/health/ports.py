@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from provisioning.model.findings import Finding, Severity
 from provisioning.model.profile import Profile
-from provisioning.model.readings.devices import Port, Ports
+from provisioning.model.readings.devices import PciFunction, Port, Ports
 from provisioning.rules.causes import finding
+from provisioning.rules.health.pcie import beside_gpus
 from provisioning.rules.health.versions import judge_versions
 
 NO_SUBNET_MANAGER = "fabric.no_subnet_manager"
@@ -13,19 +14,25 @@ NO_SUBNET_MANAGER = "fabric.no_subnet_manager"
 _CEILINGS = {"link_downed": 255, "link_error_recovery": 255, "symbol_error": 65535, "port_rcv_errors": 65535}
 
 
-def fabric_ports(ports: Ports, profile: Profile) -> list[Port]:
-    """Those that jobs use. Once enough are good, the rest are taken to be spare, or for storage."""
+def fabric_ports(ports: Ports, profile: Profile, bus: Sequence[PciFunction] = ()) -> list[Port]:
+    """Those that jobs use, which are beside the GPUs. Once enough of them are good, the rest count as spare."""
     wanted = profile.health
     candidates = [each for each in ports.ports if each.layer in (wanted.link_layer, None)]
+    near = beside_gpus(bus)
+    beside = [each for each in candidates if each.address in near]
+    if profile.infiniband_ports and len(beside) >= profile.infiniband_ports.count:
+        candidates = beside
     good = [each for each in candidates if each.is_active and (each.gbit or 0) >= (wanted.link_gbit or 0)]
     return good if profile.infiniband_ports and len(good) >= profile.infiniband_ports.count else candidates
 
 
-def judge_ports(ports: Ports, profile: Profile | None, *, defers_links: bool = False) -> list[Finding]:
+def judge_ports(
+    ports: Ports, profile: Profile | None, bus: Sequence[PciFunction] = (), *, defers_links: bool = False
+) -> list[Finding]:
     found = [finding("nic.unreadable", each) for each in ports.complaints]
     if profile is None:
         return [*found, *_links(ports.ports, None)]
-    chosen, wanted = fabric_ports(ports, profile), profile.health
+    chosen, wanted = fabric_ports(ports, profile, bus), profile.health
     if len(chosen) < (least := profile.infiniband_ports.count if profile.infiniband_ports else 1):
         others = [each.name for each in ports.ports if each not in chosen]
         evidence = [f"Linux sees {len(chosen)} {wanted.link_layer} ports; the profile says {least}"]
@@ -34,11 +41,19 @@ def judge_ports(ports: Ports, profile: Profile | None, *, defers_links: bool = F
     found += judge_versions("adapter firmware", {each.name: each.firmware for each in chosen}, wanted.adapter_firmware)
     if defers_links:
         return [*found, finding("link.deferred", "health.defer_links in site.yml leaves its links unjudged")]
+    for port in ports.ports:
+        if port not in chosen and port.layer == "infiniband" and port.state == "down":
+            found.append(
+                finding("link.spare_down", "it is down, and the profile's count is met without it", part=port.name)
+            )
     return [*found, *_links(chosen, profile)]
 
 
 def _links(ports: Sequence[Port], profile: Profile | None) -> Iterator[Finding]:
-    if waiting := [each.name for each in ports if each.state in ("init", "armed")]:
+    waiting = [each.name for each in ports if each.state in ("init", "armed")]
+    if any(each.is_active and each.layer == "infiniband" for each in ports):
+        yield from (finding("link.not_active", "it has a link, and is not active", part=name) for name in waiting)
+    elif waiting:
         yield finding(NO_SUBNET_MANAGER, f"cabled, and not made active by a subnet manager: {', '.join(waiting)}")
     for port in ports:
         alike = [each for each in ports if (each.adapter_type, each.layer) == (port.adapter_type, port.layer)]

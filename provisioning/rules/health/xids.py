@@ -14,9 +14,13 @@ class ErrorClass:
 
 RESET = ErrorClass(Severity.FAULT, Action.REBOOT, "Drain the node and reboot it. If this returns, it needs repair.")
 _RETURN = ErrorClass(
-    Severity.FAULT, Action.REPAIR, "The GPU has no spare memory rows left. Have the vendor replace it."
+    Severity.FAULT,
+    Action.REPAIR,
+    "It has no spare memory rows left. Replace it, then run `rackctl health NODE --mended`.",
 )
-_POWER = ErrorClass(Severity.FAULT, Action.REPAIR, "Check the power cables of the GPU baseboard.")
+_POWER = ErrorClass(
+    Severity.FAULT, Action.REPAIR, "Check the GPUs' power cables, then run `rackctl health NODE --mended`."
+)
 _APPLICATION = ErrorClass(Severity.INFO, Action.RETRY, "The job failed, and the node is not to blame. Restart the job.")
 _HARMLESS = ErrorClass(Severity.INFO, Action.NONE, "NVIDIA advises no action.")
 _WATCH = ErrorClass(Severity.WARNING, Action.INVESTIGATE, "It can stay in service. If this grows, run a burn-in.")

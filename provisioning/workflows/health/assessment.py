@@ -11,7 +11,7 @@ from provisioning.drivers.ssh.script import Answers
 from provisioning.journal.memo import Memo
 from provisioning.journal.verdicts import Verdicts
 from provisioning.model.errors import RackctlError
-from provisioning.model.findings import Finding, Severity, merge
+from provisioning.model.findings import Action, Finding, Severity, merge
 from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.readings.node import Readings
@@ -24,6 +24,15 @@ from provisioning.site.settings import Health
 
 BMC = "bmc"
 _DAY = 86400
+_REPAIRS = "repairs"
+_TOLD_ONLY_ONCE = ("gpu.xid", "memory.failed")
+_SHOWN_BY = {
+    "gpus": ("gpu.failed", "gpu.power_brake", "gpu.overheating", "gpu.missing"),
+    "pci": ("pcie.",),
+    "ports": ("link.", "nic.missing"),
+    "pools": ("zpool.",),
+    "smart": ("drive.failed",),
+}
 # With one of these the node was not checked at all, and silence would make it healthy.
 _NEVER_SILENT = ("ssh.", "host.", "identity.", "node.", "check.", "rackctl.")
 
@@ -71,9 +80,10 @@ class Assessor:
         self._health_commands = health_probe.commands(self.checks, profile.health.container_image)
         last = verdicts.last(node.name) if verdicts else None
         self.last_findings = last.findings if last else ()
+        self._last_keys = {(each.cause, each.part) for each in self.last_findings}
         self._watch = verdicts.watch(node.name) if verdicts else Watch()
         if last and last.service_tag and last.service_tag != memo.service_tag:
-            self._watch = Watch(mended_at=time.time())
+            self._watch, self.last_findings = Watch(mended_at=time.time()), ()
 
     def commands(self, without: Collection[str] = ()) -> dict[str, str]:
         # Cloud-init matters to a new install. An adopted node may not have it.
@@ -97,10 +107,25 @@ class Assessor:
         )
         found, watch = judge_readings(readings, self._profile, watch, at)
         found = [*found, *judge_host(name, facts, self._profile, self._memo.os_disk_serial)]
+        # The next boot's log will be clean, and the part no better.
+        watch = _until_mended(watch, [each for each in found if each.cause in _TOLD_ONLY_ONCE])
+        blind = tuple(cause for name in (*readings.unreadable, *readings.hung) for cause in _SHOWN_BY.get(name, ()))
+        found += [] if self._is_mended else self._not_disproved(blind)
         return Assessment(tuple(map(self._before_the_roles, found)), watch, readings)
 
     def unreached(self, why: Finding) -> Assessment:
-        return Assessment((why,), self._watch)
+        return Assessment((why, *self._not_disproved(("",))), self._watch)
+
+    def _not_disproved(self, causes: tuple[str, ...]) -> list[Finding]:
+        """A fault stays while it cannot be looked for, as when the technician has switched the node off."""
+        elsewhere = {(each.cause, each.part) for of in self._watch.standing.values() for each in of}
+        return [
+            each
+            for each in self.last_findings
+            if each.severity is Severity.FAULT
+            and each.cause.startswith(causes)
+            and (each.cause, each.part) not in elsewhere
+        ]
 
     def _before_the_roles(self, found: Finding) -> Finding:
         if not (self._memo.awaits_roles and found.cause.startswith("exporter.")):
@@ -113,7 +138,9 @@ class Assessor:
         standing = [each for source, of in watch.standing.items() if source != BMC or BMC in self.checks for each in of]
         since = max(watch.mended_at, assessment.at - self._settings.repeat_days * _DAY)
         earlier = self._verdicts.history(self._node.name, since) if self._verdicts else []
-        found = escalated(merge([*assessment.findings, *standing, *more]), boot.id if boot else None, earlier)
+        plain = merge([*standing, *assessment.findings, *more])
+        found = escalated(plain, boot.id if boot else None, earlier)
+        assessment = replace(assessment, watch=_until_mended(watch, [each for each in found if each not in plain]))
         silences = [each for each in self._settings.silences if not each.cause.startswith(_NEVER_SILENT)]
         return replace(assessment, findings=merge(silenced(found, silences, self._node.name, assessment.at)))
 
@@ -124,11 +151,19 @@ class Assessor:
             self._verdicts.set_watch(self._node.name, assessment.watch)
 
     def found_last_time(self, finding: Finding) -> bool:
-        return any((each.cause, each.part) == (finding.cause, finding.part) for each in self.last_findings)
+        return (finding.cause, finding.part) in self._last_keys
+
+
+def _until_mended(watch: Watch, found: Sequence[Finding]) -> Watch:
+    if not (repairs := [each for each in found if each.action is Action.REPAIR]):
+        return watch
+    # The first evidence is kept, so that it does not grow with each check.
+    kept = {(each.cause, each.part): each for each in (*repairs, *watch.standing.get(_REPAIRS, ()))}
+    return replace(watch, standing={**watch.standing, _REPAIRS: tuple(kept.values())})
 
 
 def with_standing(watch: Watch, source: str, found: Sequence[Finding]) -> Watch:
     """A source that could not finish does not clear what it found before."""
-    known = [each for each in found if each.severity is not Severity.UNKNOWN]
+    known = [each for each in found if each.severity is not Severity.UNKNOWN or each.cause == "collective.undecided"]
     kept = watch.standing.get(source, ()) if len(known) < len(found) else ()
     return replace(watch, standing={**watch.standing, source: merge([*kept, *known])})

@@ -11,7 +11,7 @@ from provisioning.model.findings import Finding, Severity, any_blocks
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus, State
-from provisioning.model.verdicts import SiteHealth
+from provisioning.model.verdicts import SiteHealth, Watch
 from provisioning.rules.causes import finding
 from provisioning.rules.group_search import Group
 from provisioning.rules.health.node import checks_of
@@ -39,7 +39,9 @@ def plan_burn_in(site: Site, nodes: Sequence[Node], tests: Sequence[str] = ()) -
     if not nodes:
         raise RackctlError("No node is chosen. `rackctl status` shows the nodes and their states.")
     if GROUP in tests and len(nodes) < 2:
-        raise RackctlError("The group test needs at least two nodes. Name a good one beside it.")
+        raise RackctlError(
+            "The group test needs at least two nodes. With four, it can also tell which one is at fault."
+        )
     require_idle(site, (node.name for node in nodes), drained=True)
     offered = [*TESTS, *([GROUP] if len(nodes) > 1 else [])]
     return BurnInPlan(site, nodes, [each for each in offered if each in tests or not tests])
@@ -96,7 +98,11 @@ class _BurnIn:
             return "infiniband" in checks_of(self._sweep.profile(examined.node))
         # A node that is known to be bad would only spoil its groups.
         found = self._found[examined.node.name]
-        if bad := [each for each in (*found, *examined.assessment.findings) if each.severity is Severity.FAULT]:
+        standing = self._sweep.journal.verdicts.watch(examined.node.name).standing
+        now = replace(
+            examined.assessment, watch=Watch(standing={of: each for of, each in standing.items() if of != GROUP})
+        )
+        if bad := [each for each in examined.assessor.concluded(now).findings if each.severity is Severity.FAULT]:
             found.append(
                 finding("burn_in.not_run", f"it is left out of the groups for {bad[0].cause}", severity=Severity.INFO)
             )

@@ -52,7 +52,9 @@ class GroupTest:
         broken = (each.failure or f"{each.wrong} values arrived wrong" for each in runs if each.failure or each.wrong)
         if why := next(broken, None):
             self._failures.append((group, "collective.failed", why))
-        elif why := too_slow(speed, "GB/s", self._floors.group_gb_per_second, self._usual, self._floors.share_of_peers):
+        elif why := too_slow(
+            speed, "GB/s", self._floors.group_gb_per_second, self._usual, self._floors.share_of_peers, 2
+        ):
             self._failures.append((group, "collective.slow", why))
         else:
             for name in group:

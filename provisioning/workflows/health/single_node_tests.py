@@ -85,7 +85,8 @@ def run_dcgm(subject: Subject) -> Result:
 
 def run_rdma(subject: Subject) -> Result:
     how, readings, result = subject.settings, subject.readings, Result()
-    ports = [each for each in fabric_ports(readings.ports, subject.profile) if each.is_active] if readings.ports else []
+    used = fabric_ports(readings.ports, subject.profile, readings.pci or ()) if readings.ports else []
+    ports = [each for each in used if each.is_active]
     by_dma_buf, seconds = not (readings.modules and readings.modules.has_peermem), how.seconds * SHORT_SHARE
     commands = {
         port.name: load_commands.rdma_write(port.name, gpu, seconds, how.port + number, by_dma_buf=by_dma_buf)

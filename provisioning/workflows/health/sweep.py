@@ -99,11 +99,14 @@ class Sweep:
         for each in examined:
             # Only a rollout, or `firmware skip`, ends what a rollout has found.
             of_rollout = map(Finding.from_json, journal.record(each.node.name).memo.absence.failure)
-            others = [*of_rollout, *(more or {}).get(each.node.name, ())]
-            verdicts[each.node.name] = each.assessor.concluded(each.assessment, others)
-        most_removed = self.site.settings.health.most_removed
+            besides = [*of_rollout, *(more or {}).get(each.node.name, ())]
+            verdicts[each.node.name] = each.assessor.concluded(each.assessment, besides)
+        others = (journal.verdicts.last(node.name) for node in self.site.nodes if node.name not in verdicts)
         shared = shared_troubles(
-            {name: each.findings for name, each in verdicts.items()}, len(self.site.nodes), most_removed
+            {name: each.findings for name, each in verdicts.items()},
+            len(self.site.nodes),
+            self.site.settings.health.most_removed,
+            [each.findings for each in others if each],
         )
         # A node that another command is driving may be rebooting, so it keeps its record.
         free, nodes = journal.lease(verdicts), []
