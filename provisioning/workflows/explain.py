@@ -168,7 +168,7 @@ def explain(stream: IO[bytes], name: str, profile: Profile | None = None) -> Exp
         what = "is not output that rackctl knows" if text.strip() else "is empty"
         raise RackctlError(f"{name} {what}, so nothing was judged. Give it the output of one of: {kinds}.")
     found = judge_kernel(log)
-    for tool, report in ((tool, report) for tool in tools for report in tool.reports(text)):
+    for tool, report in ((each, piece) for each in tools for piece in each.reports(text)):
         try:
             reading = tool.parse(report)
         except ValueError as error:
