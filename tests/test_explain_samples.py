@@ -135,6 +135,7 @@ ALL_REDUCE = "nccl-tests/all_reduce-h100x16-mpi-prefix.log"
         ("df/ubuntu-18.04.txt", " 30% /", " 96% /", "disk.full", "fault"),
         ("df/ubuntu-18.04.txt", r"\Z", "tank/scratch 9 9 0 100% /data/scratch\n", "zpool.full", "warning"),
         ("nvme/smartctl-good.json", '"critical_warning": 0', '"critical_warning": 4', "drive.failed", "fault"),
+        ("nvme/smartctl-good.json", '"available_spare": 100', '"available_spare": "2"', "drive.failed", "fault"),
         ("nvme/smartctl-good.json", '"media_errors": 0', '"media_errors": 4', "drive.failure_predicted", "warning"),
         ("nvme/smartctl-good.json", r'(?s)"available_spare".*', "", "check.unreadable", "unknown"),
         (ALL_REDUCE, "437.79      0", "437.79      5", "collective.failed", "fault"),

@@ -2,6 +2,7 @@
 
 import signal
 
+from provisioning.journal.journal import Journal
 from provisioning.lab.packages import Package
 from provisioning.lab.redfish import parts, staging
 from provisioning.lab.redfish.idrac import Idrac
@@ -147,3 +148,18 @@ def test_the_operators_word_does_not_overrule_the_scheduler(start_lab):
     lab.repair("gpu001")
     assert "still takes jobs" in lab.run(*commands[0], "--in-service", "--yes").json["error"]
     assert lab.bmc().traffic.writes == []
+
+
+def test_a_fault_that_passes_as_the_node_starts_is_no_part_of_its_history(start_lab):
+    lab = in_service(start_lab)
+    set_baseline(lab, Package("bios", "2.10.1", "firmware.breaks_nvlink"))
+    lab.edit(deadlines={"read_back": 600})
+    lab.run("firmware", "plan")
+    process = spawn("firmware", "apply", "--yes", "--json", "--site", lab.folder)
+    with Journal(lab.folder / ".rackctl") as journal:
+        wait_until(lambda: "nvlink.down to pass" in getattr(journal.rollouts.member("gpu001"), "detail", ""))
+        del lab.server().faults["nvlink.down"]
+
+        assert finish(process).status == 0
+
+        assert {each.fit for each in journal.verdicts.history("gpu001")} == {"yes"}

@@ -10,7 +10,7 @@ from provisioning.lab.server import Server
 
 def boot(server: Server) -> str:
     boot_id = uuid.uuid5(uuid.NAMESPACE_OID, f"{server.service_tag} {server.history.posts}")
-    return f"{boot_id}\n{100 + time.monotonic():.2f} 1234.56"
+    return f"{boot_id}\n{1000 + time.monotonic():.2f} 1234.56"
 
 
 def kernel_log(server: Server) -> str:

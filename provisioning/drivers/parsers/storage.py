@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from provisioning.drivers.parsers.spelling import json_objects, quoted
+from provisioning.drivers.parsers.spelling import json_objects, quoted, whole
 from provisioning.model.readings.storage import FileSystem, Pool, PoolMember, Smart
 
 _MEMBER = re.compile(
@@ -56,6 +56,8 @@ def _smart(report: dict[str, Any]) -> Smart:
         value: Any = report
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
+        if kind is int and type(value) in (float, str):
+            return whole(value)
         return None if type(value) is not kind else quoted(value) if isinstance(value, str) else value
 
     log = "nvme_smart_health_information_log"

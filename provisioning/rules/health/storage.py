@@ -42,7 +42,7 @@ def judge_space(file_systems: Iterable[FileSystem], pools: Collection[str] = ())
 
 def judge_smart(drives: Iterable[Smart], os_mirror: str | None = None) -> Iterator[Finding]:
     for drive in drives:
-        part, which = drive.device, f" ({drive.model}, serial {drive.serial})" if drive.serial else ""
+        part, which = drive.device, f" ({drive.model or 'no model'}, serial {drive.serial})" if drive.serial else ""
         warning = drive.critical_warning or 0
         if drive.hung:
             yield finding("drive.hung", "it did not answer smartctl in time", part=part)

@@ -24,7 +24,10 @@ from provisioning.site.settings import Health
 
 BMC = "bmc"
 _DAY = 86400
+# Links and the fabric are down for a while after every boot.
+_SECONDS_TO_SETTLE = 600
 _REPAIRS = "repairs"
+_MENDED = "`rackctl health NODE --mended`"
 _TOLD_ONLY_ONCE = ("gpu.xid", "memory.failed")
 _SHOWN_BY = {
     "gpus": ("gpu.failed", "gpu.power_brake", "gpu.overheating", "gpu.missing"),
@@ -139,7 +142,7 @@ class Assessor:
         since = max(watch.mended_at, assessment.at - self._settings.repeat_days * _DAY)
         earlier = self._verdicts.history(self._node.name, since) if self._verdicts else []
         plain = merge([*standing, *assessment.findings, *more])
-        found = escalated(plain, boot.id if boot else None, earlier)
+        found = escalated(plain, boot.id if boot and boot.uptime >= _SECONDS_TO_SETTLE else None, earlier)
         assessment = replace(assessment, watch=_until_mended(watch, [each for each in found if each not in plain]))
         silences = [each for each in self._settings.silences if not each.cause.startswith(_NEVER_SILENT)]
         return replace(assessment, findings=merge(silenced(found, silences, self._node.name, assessment.at)))
@@ -155,7 +158,12 @@ class Assessor:
 
 
 def _until_mended(watch: Watch, found: Sequence[Finding]) -> Watch:
-    if not (repairs := [each for each in found if each.action is Action.REPAIR]):
+    repairs = [
+        each if "--mended" in each.advice else replace(each, advice=f"{each.advice} Then run {_MENDED}.")
+        for each in found
+        if each.action is Action.REPAIR
+    ]
+    if not repairs:
         return watch
     # The first evidence is kept, so that it does not grow with each check.
     kept = {(each.cause, each.part): each for each in (*repairs, *watch.standing.get(_REPAIRS, ()))}

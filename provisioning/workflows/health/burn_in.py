@@ -25,6 +25,7 @@ from provisioning.workflows.health.sweep import Examined, Sweep
 from provisioning.workflows.schedulers import require_idle
 
 GROUP = "group"
+_RETEST = "Afterwards, `rackctl burn-in NODE` retests it."
 _NOT_TO_BE_LOADED = ("gpu.hung", "gpu.driver_down", "gpu.overheating", "thermal.overheating", "fan.failed")
 
 
@@ -156,8 +157,9 @@ class _BurnIn:
         journal = self._sweep.journal
         with journal.transaction():
             for name, result in results.items():
-                self._found[name] += result.findings
-                journal.verdicts.set_watch(name, with_standing(journal.verdicts.watch(name), test, result.findings))
+                found = [replace(each, advice=f"{each.advice} {_RETEST}") for each in result.findings]
+                self._found[name] += found
+                journal.verdicts.set_watch(name, with_standing(journal.verdicts.watch(name), test, found))
                 for (kind, _), speed in result.speeds.items():
                     self._measured[name][kind] = min(speed, self._measured[name].get(kind, speed))
                 journal.log(name, "burn-in", f"{test} {'failed' if any_blocks(result.findings) else 'passed'}")

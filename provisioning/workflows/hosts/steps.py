@@ -53,6 +53,7 @@ def verify(walk: HostWalk) -> Outcome:
     # Only a rollout, or `firmware skip`, ends what a rollout has found.
     of_rollout = list(map(Finding.from_json, walk.memo.absence.failure))
     findings = walk.examine(walk.session if isinstance(walk, BmcWalk) else None, of_rollout)
+    walk.record_verdict()
     if blocking := {each.cause for each in findings if each.blocks}:
         # Nothing is wrong with the node then, so it waits without a ticket.
         return Held(findings) if blocking == {NO_SUBNET_MANAGER} else Failed(findings)

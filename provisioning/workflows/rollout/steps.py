@@ -61,6 +61,7 @@ def _drain(walk: MemberWalk) -> Outcome:
         # Excused afterwards, these would hide a node that never boots again.
         if blind := [each for each in found if each.blocks and each.cause.startswith(_UNREADABLE)]:
             return walk.wait("reading its health", walk.polling.bmc, walk.deadlines.read_back, blind[0])
+        walk.record_verdict()
         walk.record_absence(findings_before=_keys(found), bios_before=_right_bios_values(walk, hardware))
     return Done()
 
@@ -101,9 +102,10 @@ def _judge_against_before(walk: MemberWalk) -> Outcome | None:
     if new := [each for each in _new(walk, found) if each.cause == "ssh.unreachable"]:
         return walk.wait("waiting for SSH", walk.polling.ssh, walk.deadlines.ssh, new[0])
     found += _ask_the_bmc(walk, read_hardware(walk.session))
-    if new := _new(walk, found):
-        if not walk.overdue("health", walk.deadlines.read_back):
-            return Wait(walk.polling.bmc, f"waiting for {new[0].cause} to pass")
+    if (new := _new(walk, found)) and not walk.overdue("health", walk.deadlines.read_back):
+        return Wait(walk.polling.bmc, f"waiting for {new[0].cause} to pass")
+    walk.record_verdict()
+    if new:
         return Failed([replace(each, evidence=(*each.evidence, "it was not so before the rollout")) for each in new])
     if walk.in_service:
         _bring_status_up_to_date(walk, found)

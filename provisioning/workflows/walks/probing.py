@@ -14,7 +14,7 @@ from provisioning.model.status import NodeStatus
 from provisioning.rules.host import wrong_machine
 from provisioning.workflows.engine.outcomes import Failed, Halt
 from provisioning.workflows.engine.walk import Steps
-from provisioning.workflows.health.assessment import BMC, Assessor
+from provisioning.workflows.health.assessment import BMC, Assessment, Assessor
 from provisioning.workflows.health.bmc import with_the_bmc
 from provisioning.workflows.walks.leased import LeasedWalk, Run
 
@@ -28,6 +28,7 @@ class ProbingWalk(LeasedWalk):
     def __init__(self, run: ProbingRun, node: Node, steps: Steps, start: NodeStatus) -> None:
         super().__init__(run, node, steps, start)
         self._ssh = run.ssh
+        self._examined: tuple[Assessor, Assessment] | None = None
         self.profile = run.site.profile_of(node) or Profile()
 
     def probe(self, *names: str, address: str | None = None) -> tuple[HostFacts, str]:
@@ -42,7 +43,7 @@ class ProbingWalk(LeasedWalk):
         return facts, answers.host_key
 
     def examine(self, session: Session | None, more: Sequence[Finding] = ()) -> tuple[Finding, ...]:
-        """The health checks, whose verdict is recorded. Without a session, what the BMC last said stands."""
+        """The health checks. Without a session, what the BMC last said stands."""
         name, verdicts = self.node.name, self.journal.verdicts
         assessor = Assessor(self.node, self.profile, self.memo, self.site.settings.health, verdicts)
         address = str(self.memo.address_given(self.node.ip))
@@ -51,6 +52,12 @@ class ProbingWalk(LeasedWalk):
             assessment = with_the_bmc(assessment, session, self.node, self.profile, self.memo.service_tag)
         assessment = assessor.concluded(assessment, more)
         self.withdraw(assessor.found_last_time)
-        with self.journal.transaction():
-            assessor.record(assessment)
+        self._examined = assessor, assessment
         return assessment.findings
+
+    def record_verdict(self) -> None:
+        """That of the last examination. Those of a node that is still starting are no part of its history."""
+        if self._examined:
+            with self.journal.transaction():
+                self._examined[0].record(self._examined[1])
+            self._examined = None
