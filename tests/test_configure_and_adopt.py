@@ -103,7 +103,7 @@ def test_a_failed_task_is_named_and_up_leaves_the_node_to_configure(running):
 
 @pytest.mark.parametrize("how", ["any_errors_fatal", "its own play", "hangs"])
 def test_one_bad_node_costs_the_others_nothing(running, how):
-    hang = fail_on("gpu002") | {"ansible.builtin.command": "sleep 3000"}
+    hang = fail_on("gpu002") | {"ansible.builtin.command": "sleep 300"}
     del hang["ansible.builtin.fail"]
     own_playbook(running, hang if how == "hangs" else fail_on("gpu002"), any_errors_fatal=how == "any_errors_fatal")
     [play] = json.loads((running.folder / "own.yml").read_text())

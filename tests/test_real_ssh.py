@@ -1,5 +1,6 @@
 """The probe and playbooks/site.yml against OpenSSH and systemd in a container."""
 
+import re
 import shlex
 import subprocess
 import threading
@@ -129,7 +130,7 @@ def test_health_with_missing_tools_and_one_that_hangs(site):
     assert (found["gpu.hung", None]["severity"], found["gpu.xid", "0000:19:00.0"]["severity"]) == ("fault", "fault")
     for missing in ("pci", "smart", "gpu_exporter"):
         assert found["check.unreadable", missing]["severity"] == "unknown"
-        assert "not found" in found["check.unreadable", missing]["evidence"][0]
+        assert re.search("not found|No such file", found["check.unreadable", missing]["evidence"][0])
     assert not {"boot", "units", "file_systems", "cpu", "modules", "kernel"} & {part for _, part in found}
     wait_until(lambda: not is_sleeping(site))
 

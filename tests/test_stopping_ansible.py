@@ -18,14 +18,15 @@ def stop(*_):
     sys.exit(3)
 signal.signal(signal.SIGTERM, stop)
 print("running", flush=True)
-while True:
+for _ in range(1200):
     time.sleep(0.05)
 """
 
 
 @pytest.mark.parametrize("first", [signal.SIGTERM, signal.SIGHUP])
 def test_many_signals_reach_it_as_one(tmp_path, first):
-    command = ["sh", _STOP_ONCE, tmp_path / "pid", sys.executable, "-c", LIKE_ANSIBLE]
+    # A shell cannot trap what was ignored when it started, as HUP is under nohup.
+    command = ["env", "--default-signal=HUP", "sh", _STOP_ONCE, tmp_path / "pid", sys.executable, "-c", LIKE_ANSIBLE]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline() == "running\n"
         process.send_signal(first)

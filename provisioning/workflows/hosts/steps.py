@@ -52,7 +52,11 @@ def findings_of(result: HostResult) -> list[Finding]:
 def verify(walk: HostWalk) -> Outcome:
     # Only a rollout, or `firmware skip`, ends what a rollout has found.
     of_rollout = list(map(Finding.from_json, walk.memo.absence.failure))
-    findings = walk.examine(walk.session if isinstance(walk, BmcWalk) else None, of_rollout)
+    session = walk.session if isinstance(walk, BmcWalk) else None
+    findings = walk.examine(session, of_rollout)
+    if session:
+        # Before the node is ready: no later run would come back for a login that a crash left open.
+        session.close()
     walk.record_verdict()
     if blocking := {each.cause for each in findings if each.blocks}:
         # Nothing is wrong with the node then, so it waits without a ticket.
