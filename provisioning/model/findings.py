@@ -58,6 +58,10 @@ def any_blocks(findings: Iterable[Finding]) -> bool:
     return any(finding.blocks for finding in findings)
 
 
+def first_blocking_cause(findings: Iterable[Finding]) -> str:
+    return next((finding.cause for finding in findings if finding.blocks), "")
+
+
 def merge(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """One finding per cause and part, worst first. One that names no part joins one of its cause that does."""
     merged: dict[tuple[str, str | None], Finding] = {}

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence, Sized
 from typing import TYPE_CHECKING
 
+from provisioning.model.findings import first_blocking_cause
 from provisioning.model.hardware import Hardware, Link, NicKind
 from provisioning.model.names import fold
 from provisioning.model.status import NodeStatus, State, Ticket
@@ -73,7 +74,7 @@ def status_rows(found: Sequence[NodeStatus]) -> list[str]:
 
 def _what_now(status: NodeStatus) -> str:
     # Job ids differ from node to node, and would keep the lines from folding.
-    return next((each.cause for each in status.findings if each.blocks), status.detail.partition(" JID_")[0])
+    return first_blocking_cause(status.findings) or status.detail.partition(" JID_")[0]
 
 
 def statuses(found: Sequence[NodeStatus]) -> list[str]:

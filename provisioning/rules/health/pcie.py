@@ -28,7 +28,7 @@ def paths(functions: Sequence[PciFunction]) -> list[Path]:
 
 def _carrying_jobs(found: Sequence[Path]) -> list[Path]:
     """An Ethernet adapter counts only if it shares a switch with a GPU."""
-    near = beside_gpus([each for path in found for each in path])
+    near = _beside_gpus(found)
     return [path for path in found if path[0].kind is not PciKind.RDMA_ETHERNET or path[0].address in near]
 
 
@@ -106,7 +106,10 @@ def judge_acs(functions: Sequence[PciFunction]) -> Iterator[Finding]:
 
 def beside_gpus(functions: Sequence[PciFunction]) -> set[str]:
     """The adapters that share a switch with a GPU."""
-    found = paths(functions)
+    return _beside_gpus(paths(functions))
+
+
+def _beside_gpus(found: Sequence[Path]) -> set[str]:
     roots = {path[-1].address for path in found if path[0].kind is PciKind.GPU}
     return {path[0].address for path in found if path[0].kind is not PciKind.GPU and path[-1].address in roots}
 

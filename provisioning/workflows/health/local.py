@@ -8,7 +8,7 @@ from provisioning.drivers.ssh.this_host import run_here
 from provisioning.journal.journal import Journal
 from provisioning.journal.memo import Memo
 from provisioning.model.errors import RackctlError
-from provisioning.model.findings import Finding, merge
+from provisioning.model.findings import Finding, first_blocking_cause, merge
 from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.verdicts import Fit, NodeHealth, SiteHealth
@@ -42,7 +42,7 @@ def check_this_host(site: Site | None, profile: Profile | None, timeout: float |
         assessment = assessor.concluded(assessor.assess(answers, _FOR_THE_CONTROLLER))
         assessor.record(assessment)
         found = merge([*assessment.findings, *troubles])
-        reason = next((each.cause for each in found if each.blocks), "")
+        reason = first_blocking_cause(found)
         return SiteHealth((NodeHealth(node.name, found, Fit.given(found), reason),))
 
     try:

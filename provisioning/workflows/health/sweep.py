@@ -8,7 +8,7 @@ from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.ssh.script import Answers
 from provisioning.journal.journal import Journal
 from provisioning.model.errors import Cancelled, RackctlError
-from provisioning.model.findings import Finding, any_blocks, merge
+from provisioning.model.findings import Finding, any_blocks, first_blocking_cause, merge
 from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.status import LAST_STEP, NodeStatus, State
@@ -118,7 +118,7 @@ class Sweep:
                     self._update_status(each, found, shared)
                     each.assessor.record(replace(verdicts[name], findings=found))
                 own = tuple(one for one in found if one.cause != NO_SUBNET_MANAGER)
-                reason = next((one.cause for one in found if one.blocks), "")
+                reason = first_blocking_cause(found)
                 nodes.append(NodeHealth(name, own, Fit.given(found), reason, journal.record(name).hold is not None))
         deliver_left_over_tickets(self.site, journal, [each.node for each in examined])
         return SiteHealth(tuple(nodes), shared.findings)
