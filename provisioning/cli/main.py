@@ -65,6 +65,8 @@ def rackctl(**_shared: object) -> None:
 def main() -> NoReturn:
     _allow_more_open_files()
     _collect_garbage_less_often()
+    # Each thread that waits for the interpreter wakes this often. With hundreds, the usual 5 ms costs real time.
+    sys.setswitchinterval(0.05)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     stop_cleanly()

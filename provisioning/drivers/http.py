@@ -3,14 +3,13 @@
 import functools
 import hashlib
 import logging
-import os
 import socket
 import ssl
 import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
@@ -52,7 +51,7 @@ class Deadline:
         self.ends_at, self._cancel, self.before_sending = time.monotonic() + seconds, cancel, before_sending
         self.was_sent = False
         self._stopped_by: Exception | None = None
-        self._descriptor: int | None = None
+        self._socket: socket.socket | None = None
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -82,26 +81,23 @@ class Deadline:
             raise self._stopped_by from None
 
     def watch(self, sock: socket.socket | None) -> None:
-        """Through a copy of its descriptor, which outlasts the wrapping in TLS and cannot become another socket's."""
         with self._lock:
-            earlier, self._descriptor = self._descriptor, None
-            if earlier is not None:
-                os.close(earlier)
-            if sock:
-                self._descriptor = os.dup(sock.fileno())
+            self._socket = sock
 
     def stop_if_due(self) -> None:
         is_cancelled = self._cancel and self._cancel.is_set()
         if is_cancelled or time.monotonic() >= self.ends_at:
             with self._lock:
                 self._stopped_by = Cancelled() if is_cancelled else TimeoutError()
-                if self._descriptor is not None:
-                    # The socket may have broken already.
-                    with suppress(OSError):
-                        sock = socket.socket(fileno=self._descriptor)
-                        self._descriptor = None
-                        with sock:
-                            sock.shutdown(socket.SHUT_RDWR)
+                if self._socket:
+                    _shut(self._socket)
+
+
+def _shut(sock: socket.socket) -> None:
+    """Its own thread may close it at any moment, and its descriptor may then become another socket's."""
+    with suppress(OSError), socket.fromfd(sock.fileno(), sock.family, sock.type) as copy:
+        if sock.fileno() >= 0:
+            copy.shutdown(socket.SHUT_RDWR)
 
 
 _running: set[Deadline] = set()
@@ -138,11 +134,13 @@ def _guarded(plain: Any) -> Any:
             sock: socket.socket = super()._new_conn()
             self.timeout = usual
             sock.settimeout(usual)
-            deadline.watch(sock)
+            # TLS takes the descriptor away from this object, so the handshake is watched through a copy.
+            deadline.watch(self._connecting.enter_context(sock.dup()))
             return sock
 
         def connect(self) -> None:
-            super().connect()
+            with ExitStack() as self._connecting:
+                super().connect()
             if self._check_pin and isinstance(self.sock, ssl.SSLSocket):
                 self._check_pin(hashlib.sha256(self.sock.getpeercert(binary_form=True) or b"").hexdigest())
                 self.is_verified = True

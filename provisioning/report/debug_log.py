@@ -8,6 +8,7 @@ import re
 import shlex
 import sys
 import tempfile
+import threading
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ class DebugLog(logging.Handler):
         """The last line reached the file."""
         self._arguments, self._began = arguments, time.time()
         self._unsaved = deque[str](maxlen=_RECENT_LINES)
+        self._waiting, self._writing = deque[str](), threading.Lock()
         self._file: int | None = None
 
     @property
@@ -50,14 +52,23 @@ class DebugLog(logging.Handler):
         command = shlex.join(_without_values(self._arguments))
         return _line(self._began, f"rackctl {version('rackctl')}, {system}: {command}")
 
-    def emit(self, record: logging.LogRecord) -> None:
-        line = _line(record.created, record.getMessage())
+    def handle(self, record: logging.LogRecord) -> bool:
+        """The thread that is writing takes the others' lines too. A queue for the file would slow a large audit."""
+        self._waiting.append(_line(record.created, record.getMessage()))
+        while self._waiting and self._writing.acquire(blocking=False):
+            try:
+                self._write([self._waiting.popleft() for _ in range(len(self._waiting))])
+            finally:
+                self._writing.release()
+        return True
+
+    def _write(self, lines: list[str]) -> None:
         # A log that cannot be written or shown is no reason to stop a command.
         with suppress(OSError):
             if self.is_verbose:
-                sys.stderr.write(line if self.recent else self.heading + line)
-        self.recent.append(line)
-        self._unsaved.append(line)
+                sys.stderr.write("".join(lines if self.recent else [self.heading, *lines]))
+        self.recent += lines
+        self._unsaved += lines
         self.is_saved = False
         with suppress(OSError):
             os.write(self._current_file(), "".join(self._unsaved).encode(errors="backslashreplace"))

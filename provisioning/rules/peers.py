@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import TypeVar
 
 from provisioning.model.findings import Finding
@@ -15,7 +16,7 @@ Value = TypeVar("Value", bound=Hashable)
 Group = Mapping[str, Hardware]
 SMALLEST_MAJORITY = 3
 # The boot port follows the cable, and the BIOS version is compared as firmware.
-_EACH_ITS_OWN = re.compile(r"Tag|^SystemBiosVersion$|^(Pxe|Http)Dev\dInterface$")
+_is_each_ones_own = cache(re.compile(r"Tag|^SystemBiosVersion$|^(Pxe|Http)Dev\dInterface$").search)
 
 _PARTS: dict[str, tuple[str, Callable[[Hardware], Sequence[Part] | None]]] = {
     "GPU": ("gpu.missing", lambda each: each.gpus),
@@ -94,5 +95,5 @@ def _comparable(hardware: Hardware) -> Iterator[tuple[tuple[str, str, str | None
         if device.version not in (hardware.bios_version, hardware.bmc_version):
             yield ("firmware.differs", f"{device.id} firmware", device.id), device.version
     for setting, value in (hardware.bios or {}).items():
-        if not _EACH_ITS_OWN.search(setting):
+        if not _is_each_ones_own(setting):
             yield ("bios.differs", f"the BIOS value {setting}", setting), value

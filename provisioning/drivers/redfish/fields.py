@@ -53,15 +53,20 @@ def objects(resource: Any, *keys: str) -> list[Resource]:
 
 
 def link(resource: Any, *keys: str) -> str | None:
-    return next(iter(links(resource, *keys)), None)
+    value = dig(resource, *keys)
+    return next(iter(links(value)), None) if isinstance(value, list) else _uri(value)
 
 
 def links(resource: Any, *keys: str) -> list[str]:
-    # iDRAC8 writes some links as bare strings.
     value = dig(resource, *keys)
-    listed = value if isinstance(value, list) else [value]
-    found = (each if isinstance(each, str) else text(each, "@odata.id") for each in listed)
-    return list(dict.fromkeys(each.rstrip("/") for each in found if each and "/" in each))
+    found = map(_uri, value if isinstance(value, list) else [value])
+    return list(dict.fromkeys(each for each in found if each is not None))
+
+
+def _uri(value: Any) -> str | None:
+    # iDRAC8 writes some links as bare strings.
+    uri = value if isinstance(value, str) else text(value, "@odata.id")
+    return uri.rstrip("/") if uri and "/" in uri else None
 
 
 def same_uri(one: str | None, other: str | None) -> bool:

@@ -1,5 +1,6 @@
 """Requests to one BMC, through the `redfish` package: a few at once, each sent once, to no proxy or other host."""
 
+import gc
 import json
 import re
 import ssl
@@ -118,18 +119,15 @@ def _parsed(content: bytes) -> dict[str, Any] | None:
         body = _DECODER.decode(content.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         return None
-    return body if isinstance(body, dict) and not _is_too_deep(body, content) else None
+    return body if isinstance(body, dict) and not _is_too_deep(body) else None
 
 
-def _is_too_deep(body: dict[str, Any], content: bytes) -> bool:
-    if content.count(b"{") + content.count(b"[") <= DEEPEST_REPLY:
-        return False
+def _is_too_deep(body: dict[str, Any]) -> bool:
     level: list[Any] = [body]
     for _ in range(DEEPEST_REPLY):
-        inside = (each for outer in level for each in (outer.values() if type(outer) is dict else outer))
-        if not (level := [each for each in inside if type(each) in (dict, list)]):
-            return False
-    return True
+        # The values in all these objects and arrays. A loop in Python would take as long as the parsing.
+        level = gc.get_referents(*level)
+    return any(isinstance(each, dict | list) for each in level)
 
 
 class _PlainSession:
