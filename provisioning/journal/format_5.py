@@ -52,10 +52,11 @@ def _load(text: str) -> Any:
 
 
 def _finding(old: Json) -> Json:
-    """Format 4 had the retest and the peers' speed only in a finding's words."""
+    """Format 4 had these three only in a finding's words."""
     retest = next((retest for words, retest in _RETESTS.items() if words in old["advice"]), None)
     speeds = re.findall(r"its peers reach ([\d.e+]+)$", "\n".join(old["evidence"]), re.MULTILINE)
-    return {"retest": retest, "peer_speed": max(map(float, speeds), default=0)} | old
+    is_of_several = any(line.endswith("suspect what they share") for line in old["evidence"])
+    return {"retest": retest, "peer_speed": max(map(float, speeds), default=0), "is_of_several": is_of_several} | old
 
 
 def _one(journal: sqlite3.Connection, query: str, name: str) -> Any:

@@ -56,6 +56,8 @@ class Finding:
     retest: Retest | None = None
     peer_speed: float = 0.0
     """What the peers of a slow part reached. Retested alone, the part would otherwise be its own measure."""
+    is_of_several: bool = False
+    """It stands for several missing parts, so no fault of one part explains it."""
 
     @property
     def blocks(self) -> bool:
@@ -122,7 +124,8 @@ def merge(findings: Iterable[Finding]) -> tuple[Finding, ...]:
         symptoms = tuple(dict.fromkeys(first.symptoms + finding.symptoms))
         worst, other = sorted((first, finding), key=_rank)
         retest = worst.retest or (other.retest if other.blocks else None)
-        merged[key] = replace(worst, part=key[1], evidence=evidence, symptoms=symptoms, retest=retest)
+        both = replace(worst, part=key[1], evidence=evidence, symptoms=symptoms, retest=retest)
+        merged[key] = replace(both, is_of_several=True) if other.is_of_several else both
     return tuple(sorted(merged.values(), key=_rank))
 
 

@@ -38,6 +38,8 @@ class Context:
         self.bmc_timeout = bmc_timeout or site.settings.bmc.timeout
         self.notices: list[str] = []
         """For the user, beside the command's result."""
+        self.new_tickets = 0
+        """How many this command has created in trackers. The cap holds however often it syncs."""
         self._logins: dict[str, Login] = {}
         self._open = ExitStack()
 

@@ -54,8 +54,6 @@ _CABLES = {
     "nic.missing": "riser|OCP",
 }
 _SEVERAL = 3
-_OF_SEVERAL = "suspect what they share"
-"""Stored findings are told by these words, so to change them takes a migration."""
 
 
 def without_consequences(findings: Sequence[Finding]) -> list[Finding]:
@@ -80,17 +78,13 @@ def _explains(cause: Finding, effect: Finding) -> bool:
         # The one that names the drive stands.
         return cause.part is not None and (cause.cause == "drive.missing" or effect.part is None)
     at_its_part = effect.cause in _EXPLAINS_AT_ITS_PART.get(cause.cause, ()) and effect.part in (cause.part, None)
-    return effect.cause in _EXPLAINS.get(cause.cause, ()) or (at_its_part and not _is_of_several(effect))
+    return effect.cause in _EXPLAINS.get(cause.cause, ()) or (at_its_part and not effect.is_of_several)
 
 
 def _behind(cable: Finding) -> list[str]:
     """Going by the BMC's name for the cable. One with no telling name may lead anywhere."""
     named = [cause for cause, words in _CABLES.items() if re.search(words, cable.part or "", re.IGNORECASE)]
     return named or list(_MISSING)
-
-
-def _is_of_several(found: Finding) -> bool:
-    return any(line.endswith(_OF_SEVERAL) for line in found.evidence)
 
 
 def _together_if_several(findings: Sequence[Finding]) -> list[Finding]:
@@ -100,7 +94,7 @@ def _together_if_several(findings: Sequence[Finding]) -> list[Finding]:
     for cause in _MISSING:
         gone = [each for each in found if each.cause == cause and each.part and each.severity is Severity.FAULT]
         if len(gone) >= (2 if cause in cut_off else _SEVERAL):
-            line = f"{', '.join(str(each.part) for each in gone)} are all gone, so {_OF_SEVERAL}"
+            line = f"{', '.join(str(each.part) for each in gone)} are all gone, so suspect what they share"
             found = [each for each in found if each not in gone]
-            found.append(replace(gone[0], part=None, evidence=(gone[0].evidence[0], line)))
+            found.append(replace(gone[0], part=None, evidence=(gone[0].evidence[0], line), is_of_several=True))
     return found

@@ -38,16 +38,14 @@ def is_delivered(site: Site, ticket: Ticket) -> bool:
 
 
 class Delivery:
-    """One serves a whole command, so that the cap on new tickets holds however often it runs."""
-
     def __init__(self, context: Context, most: int | None = None) -> None:
-        self._site, self._outbox, self._cancel = context.site, context.journal.outbox, context.cancel
+        self._context, self._site, self._cancel = context, context.site, context.cancel
+        self._outbox = context.journal.outbox
         self._clock, self._most = context.clock, most or context.settings.tickets.most_per_run
         self._folder = MarkdownFolder(context.site.path(context.settings.tickets.folder))
         self._trackers: dict[str, Tracker] = {}
         self._given_up: set[str] = set()
         self._silences: list[str] = []
-        self._creations = 0
         self._ticket: Ticket
         self.problems: dict[str, None] = {}
 
@@ -148,7 +146,7 @@ class Delivery:
             self._save(filing=Filing())
         if self._ticket.is_closed or not self._ticket.still_shows:
             return
-        if self._creations >= self._most:
+        if self._context.new_tickets >= self._most:
             raise _Waits(
                 f"The cap of {self._most} new tickets a run is reached, and the rest stay queued. If `rackctl triage` "
                 "shows no shared cause, run `rackctl tickets sync` again, or with --most."
@@ -157,7 +155,7 @@ class Delivery:
 
     def _create(self, tracker: Tracker, settings: TrackerSettings) -> None:
         self._save(filing=Filing(settings.name, sent_at=self._clock.now(), revision=self._ticket.revision))
-        self._creations += 1
+        self._context.new_tickets += 1
         try:
             filed = tracker.create(self._ticket)
         except Unanswered as error:
@@ -165,7 +163,7 @@ class Delivery:
                 raise Unanswered(f"{error}. {self._unknown(settings, settings.search_lag)}") from None
             return
         except (TrackerError, Cancelled):
-            self._creations -= 1
+            self._context.new_tickets -= 1
             self._save(filing=Filing())
             raise
         self._record(filed.id, filed.url)

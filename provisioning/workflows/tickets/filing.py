@@ -1,10 +1,11 @@
 """Files the tickets of a command: at its end, and during a long one soon after each failure."""
 
+import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
+from provisioning.model.errors import traceback_of
 from provisioning.model.node import Node
 from provisioning.model.status import State
 from provisioning.workflows.context import Context
@@ -34,8 +35,10 @@ class TicketFiler:
     def file_meanwhile(self) -> None:
         """A problem with tickets must not stop the nodes. `finish` meets it again, and reports it."""
         if self._syncs.acquire(blocking=False):
-            with suppress(Exception):
+            try:
                 self._sync()
+            except Exception as error:
+                logging.getLogger(__name__).debug(traceback_of(error))
             self._syncs.release()
 
     def finish(self) -> None:
