@@ -84,6 +84,13 @@ class Psu:
     input_lost: bool = False
 
 
+class DeviceKind(StrEnum):
+    BMC = "bmc"
+    BIOS = "bios"
+    CPLD = "cpld"
+    ADAPTER = "adapter"
+
+
 @dataclass(frozen=True)
 class Firmware:
     id: str
@@ -93,6 +100,7 @@ class Firmware:
     pci_id: str | None = None
     """Vendor, device, subsystem vendor and subsystem, with colons."""
     updateable: bool = True
+    kind: DeviceKind | None = None
 
 
 @dataclass(frozen=True)

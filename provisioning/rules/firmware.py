@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from provisioning.model.baseline import Activation, FirmwareVersion, Release
 from provisioning.model.changes import Flash, UpdateOrder
 from provisioning.model.findings import Finding
-from provisioning.model.hardware import Firmware
+from provisioning.model.hardware import DeviceKind, Firmware
 from provisioning.rules.causes import finding
 
 _ORDERS = {
@@ -14,7 +14,7 @@ _ORDERS = {
     "reboot": UpdateOrder.SHARED_REBOOT,
     "ac_cycle": UpdateOrder.OWN_REBOOT,
 }
-_OWN_ORDERS = {"iDRAC.": UpdateOrder.BMC, "CPLD.": UpdateOrder.CPLD}
+_OWN_ORDERS = {DeviceKind.BMC: UpdateOrder.BMC, DeviceKind.CPLD: UpdateOrder.CPLD}
 _BASEBOARD = re.compile(r"HGX|baseboard", re.IGNORECASE)
 
 
@@ -40,8 +40,8 @@ def flashes_for(installed: Sequence[Firmware], baseline: Sequence[FirmwareVersio
         if devices and wanted.package:
             # One package goes to every device that it fits, so a single newer one makes it a downgrade.
             may_downgrade = any(compare(each.version or "", wanted.version) != -1 for each in devices)
-            activation: Activation = wanted.activation or ("immediate" if _is(devices, "iDRAC.") else "reboot")
-            order = next((own for prefix, own in _OWN_ORDERS.items() if _is(devices, prefix)), _ORDERS[activation])
+            activation: Activation = wanted.activation or ("immediate" if _is(devices, DeviceKind.BMC) else "reboot")
+            order = next((own for kind, own in _OWN_ORDERS.items() if _is(devices, kind)), _ORDERS[activation])
             flashes.append(Flash(wanted, devices, activation, order, may_downgrade))
     return sorted(flashes, key=lambda each: each.order)
 
@@ -60,15 +60,15 @@ def judge_downgrade(flash: Flash) -> Finding:
 
 
 def is_of_the_bios(flash: Flash) -> bool:
-    return _is(flash.devices, "BIOS.")
+    return _is(flash.devices, DeviceKind.BIOS)
 
 
 def is_adapter(device: Firmware) -> bool:
-    return device.id.startswith(("NIC.", "InfiniBand."))
+    return device.kind is DeviceKind.ADAPTER
 
 
-def _is(devices: Sequence[Firmware], prefix: str) -> bool:
-    return any(each.id.startswith(prefix) for each in devices)
+def _is(devices: Sequence[Firmware], kind: DeviceKind) -> bool:
+    return any(each.kind is kind for each in devices)
 
 
 def compare(installed: str, wanted: str) -> int | None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from provisioning.model.fabric import DeviceKind
 from provisioning.model.hardware import Drive, Hardware, Link, NicKind
 from provisioning.model.names import natural_order
 from provisioning.rules.census import Part, slots_of
@@ -94,7 +95,8 @@ def _os_disk(fleet: Sequence[Hardware], least_gb: int | None) -> dict[str, Any] 
 
 def _firmware(fleet: Sequence[Hardware]) -> list[dict[str, str]]:
     found = []
-    for component, prefix in (("BIOS.Setup.*", "BIOS.Setup."), ("iDRAC.Embedded.*", "iDRAC.Embedded.")):
-        if version := usual(one.version for each in fleet for one in each.firmware or () if one.id.startswith(prefix)):
-            found.append({"component": component, "version": version})
+    for kind in (DeviceKind.BIOS, DeviceKind.BMC):
+        devices = [one for each in fleet for one in each.firmware or () if one.kind is kind]
+        if version := usual(each.version for each in devices):
+            found.append({"component": f"{devices[0].id.rpartition('.')[0]}.*", "version": version})
     return found

@@ -75,6 +75,7 @@ def _parse_firmware(device: str, entry: Resource) -> Firmware:
         software_id=None if software_id == "0" else software_id,
         pci_id=dell.pci_id(entry),
         updateable=entry.get("Updateable") is not False,
+        kind=dell.device_kind(device),
     )
 
 
