@@ -15,7 +15,7 @@ from provisioning.journal.journal import Journal
 from provisioning.model.clock import Clock
 from provisioning.model.errors import RackctlError
 from provisioning.model.status import NodeStatus, State
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.workflows.engine.executor import Executor
 from provisioning.workflows.engine.limits import Batches, Slots
 from provisioning.workflows.engine.outcomes import Wait
@@ -132,7 +132,7 @@ def test_a_lease_excludes_others_and_ends_with_its_holder(tmp_path):
     with Journal(tmp_path) as other:
         with Journal(tmp_path) as first:
             assert first.lease(["a", "b"]) == ["a", "b"]
-            change(first, "a", lifecycle.moved, NodeStatus("a", "install", State.RUNNING))
+            change(first, "a", transitions.moved, NodeStatus("a", "install", State.RUNNING))
             assert (other.lease(["a", "c"]), other.record("a").status.state) == (["c"], State.RUNNING)
         assert other.record("a").status.state is State.PENDING
         assert other.lease(["a"]) == ["a"]

@@ -24,12 +24,9 @@ def test_one_module_stores_the_record_and_only_transitions_change_it():
     assert files_with(r"\.save_record\(") == ["workflows/node/state.py"]
     assert files_with(r"UPDATE nodes") == ["journal/format_5.py", "journal/journal.py"]
     assert (
-        files_with(
-            r"\bchange\((?!\s*((self\.|context\.)?journal, [\w.]+, )?(lifecycle\.|transition))(?!\s*(self|journal: ))"
-        )
-        == []
+        files_with(r"\bchange\((?!\s*((self\.|context\.)?journal, [\w.]+, )?transition)(?!\s*(self|journal: ))") == []
     )
-    assert files_with(r"replace\(record, ") == ["rules/lifecycle.py"]
+    assert files_with(r"replace\(record, ") == ["rules/transitions.py"]
 
 
 OBSERVATIONS = st.lists(st.tuples(st.integers(0, 20), st.integers(1, 6), st.booleans()), min_size=1, max_size=5)

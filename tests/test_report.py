@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from provisioning.journal.journal import Journal
 from provisioning.model.status import STEP_NAMES, NodeStatus, State
 from provisioning.model.triage import ObservedVersions
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.overview import Service, Span, first_attempt, mean_time_between_failures, service_of
 from provisioning.workflows.node.state import change
@@ -41,7 +41,7 @@ def site_of_511(folder):
                 change(
                     journal,
                     name,
-                    lifecycle.moved,
+                    transitions.moved,
                     NodeStatus(name, step, State.READY if step == "ready" else State.RUNNING),
                 )
             drift = (finding("firmware.differs", "BIOS is 1.3.6; the profile says 2.7.4"),) * (name == "gpu100")

@@ -84,7 +84,7 @@ class Psu:
     input_lost: bool = False
 
 
-class DeviceKind(StrEnum):
+class FirmwareKind(StrEnum):
     BMC = "bmc"
     BIOS = "bios"
     CPLD = "cpld"
@@ -100,7 +100,7 @@ class Firmware:
     pci_id: str | None = None
     """Vendor, device, subsystem vendor and subsystem, with colons."""
     updateable: bool = True
-    kind: DeviceKind | None = None
+    kind: FirmwareKind | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from provisioning.model.baseline import Activation, FirmwareVersion, Release
 from provisioning.model.changes import Flash, UpdateOrder
 from provisioning.model.findings import Finding
-from provisioning.model.hardware import DeviceKind, Firmware
+from provisioning.model.hardware import Firmware, FirmwareKind
 from provisioning.rules.causes import finding
 
 _ORDERS = {
@@ -14,7 +14,7 @@ _ORDERS = {
     "reboot": UpdateOrder.SHARED_REBOOT,
     "ac_cycle": UpdateOrder.OWN_REBOOT,
 }
-_OWN_ORDERS = {DeviceKind.BMC: UpdateOrder.BMC, DeviceKind.CPLD: UpdateOrder.CPLD}
+_OWN_ORDERS = {FirmwareKind.BMC: UpdateOrder.BMC, FirmwareKind.CPLD: UpdateOrder.CPLD}
 _BASEBOARD = re.compile(r"HGX|baseboard", re.IGNORECASE)
 
 
@@ -40,7 +40,7 @@ def flashes_for(installed: Sequence[Firmware], baseline: Sequence[FirmwareVersio
         if devices and wanted.package:
             # One package goes to every device that it fits, so a single newer one makes it a downgrade.
             may_downgrade = any(compare(each.version or "", wanted.version) != -1 for each in devices)
-            activation: Activation = wanted.activation or ("immediate" if _is(devices, DeviceKind.BMC) else "reboot")
+            activation: Activation = wanted.activation or ("immediate" if _is(devices, FirmwareKind.BMC) else "reboot")
             order = next((own for kind, own in _OWN_ORDERS.items() if _is(devices, kind)), _ORDERS[activation])
             flashes.append(Flash(wanted, devices, activation, order, may_downgrade))
     return sorted(flashes, key=lambda each: each.order)
@@ -60,14 +60,14 @@ def judge_downgrade(flash: Flash) -> Finding:
 
 
 def is_of_the_bios(flash: Flash) -> bool:
-    return _is(flash.devices, DeviceKind.BIOS)
+    return _is(flash.devices, FirmwareKind.BIOS)
 
 
 def is_adapter(device: Firmware) -> bool:
-    return device.kind is DeviceKind.ADAPTER
+    return device.kind is FirmwareKind.ADAPTER
 
 
-def _is(devices: Sequence[Firmware], kind: DeviceKind) -> bool:
+def _is(devices: Sequence[Firmware], kind: FirmwareKind) -> bool:
     return any(each.kind is kind for each in devices)
 
 

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from provisioning.model.fabric import DeviceKind
-from provisioning.model.hardware import Drive, Hardware, Link, NicKind
+from provisioning.model.hardware import Drive, FirmwareKind, Hardware, Link, NicKind
 from provisioning.model.names import natural_order
 from provisioning.rules.census import Part, slots_of
 
@@ -95,7 +94,7 @@ def _os_disk(fleet: Sequence[Hardware], least_gb: int | None) -> dict[str, Any] 
 
 def _firmware(fleet: Sequence[Hardware]) -> list[dict[str, str]]:
     found = []
-    for kind in (DeviceKind.BIOS, DeviceKind.BMC):
+    for kind in (FirmwareKind.BIOS, FirmwareKind.BMC):
         devices = [one for each in fleet for one in each.firmware or () if one.kind is kind]
         if version := usual(each.version for each in devices):
             found.append({"component": f"{devices[0].id.rpartition('.')[0]}.*", "version": version})

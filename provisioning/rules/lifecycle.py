@@ -1,38 +1,28 @@
-"""A node's lifecycle: three questions about its record, and every transition that changes the record.
+"""A node's lifecycle: three questions about its record.
 
-    may it run jobs?           `may_run_jobs`
-    may this be done to it?    `refusal`
-    what is wrong with it?     `present_status`
-
-A transition takes a record and returns the next. `workflows.node.state` is the only module that stores one.
+may it run jobs?           `may_run_jobs`
+may this be done to it?    `refusal`
+what is wrong with it?     `present_status`
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
-from typing import Any
 
 from provisioning.checks.infiniband import FABRIC_NO_SUBNET_MANAGER
-from provisioning.model.findings import Action, Finding, Retest, merge, with_symptoms
+from provisioning.model.findings import Finding, Retest, merge, with_symptoms
 from provisioning.model.node import Node
 from provisioning.model.node_state import (
-    BmcUpdate,
-    DueRemediation,
-    Failure,
     Lock,
-    Maintenance,
     NodeState,
     Phase,
-    Progress,
     Record,
-    Reprovision,
     Wipe,
 )
-from provisioning.model.status import CONFIGURE, FIRST_STEP, LAST_STEP, STEP_NAMES, VERIFY, NodeStatus, State
-from provisioning.model.triage import Remediation
-from provisioning.rules.causes import DRIFT, finding
+from provisioning.model.status import CONFIGURE, FIRST_STEP, LAST_STEP, VERIFY, NodeStatus, State
+from provisioning.rules.causes import finding
 
-_ENDED = (State.FAILED, State.HELD)
+ENDED = (State.FAILED, State.HELD)
 _INSTALLED_STEPS = (CONFIGURE, VERIFY, LAST_STEP)
 
 
@@ -67,7 +57,7 @@ def runs_its_system(record: Record) -> bool:
 
 def is_unavailable(record: Record) -> bool:
     """For a node that has been ready: it counts against a rollout's budget, and is not offered for a job."""
-    return record.hold is not None or record.status.state in _ENDED or is_taken_out(record)
+    return record.hold is not None or record.status.state in ENDED or is_taken_out(record)
 
 
 def is_taken_out(record: Record) -> bool:
@@ -254,6 +244,11 @@ def may_return_unchecked(record: Record) -> bool:
     return was_fit and not (is_in_a_rollout(record) and (state.maintenance.is_changed or not is_only_staged))
 
 
+def takes_verdicts(record: Record) -> bool:
+    """Whether the health checks decide its state. Before that, the steps of `up` do."""
+    return record.state.claimed and record.status.step in _INSTALLED_STEPS
+
+
 def may_flash(state: NodeState) -> bool:
     """A reimage is for the system. Firmware goes out through rollouts, which have canaries."""
     return state.reprovision is None or state.reprovision.flashes
@@ -353,322 +348,3 @@ def state_given(findings: Iterable[Finding]) -> State | None:
 def kept_while_retested(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """A step that runs again starts without its own failure, and with all that it cannot disprove."""
     return tuple(each for each in findings if each.is_from_check or not each.blocks)
-
-
-# Transitions
-
-
-_PROGRESS = frozenset(
-    {"attempt", "bmc_update", "macs", "boot_port", "boot_mac", "system_id", "installation_id", "remediation_due"}
-    | {"os_disk_serial", "os_disk_path", "data_serials"}
-)
-
-
-def _with(record: Record, **changes: Any) -> Record:
-    return replace(record, state=replace(record.state, **changes))
-
-
-def _with_a_new_attempt(record: Record) -> Record:
-    return _with(record, attempt={}, bmc_update=record.state.bmc_update.for_a_new_attempt())
-
-
-def _without_remediations(record: Record) -> Record:
-    return _with(record, remediations=[], remediation_due=None)
-
-
-def progressed(record: Record, /, **changes: Any) -> Record:
-    """A step's notes for going on after a crash. None of them decides what may be done to the node."""
-    assert changes.keys() <= _PROGRESS, changes.keys() - _PROGRESS
-    return _with(record, **changes)
-
-
-def held(record: Record, reason: str | None) -> Record:
-    return replace(record, hold=reason)
-
-
-def tag_read(record: Record, node: Node, tag: str | None) -> Record:
-    return _with(record, service_tag=tag, bmc=str(node.endpoint))
-
-
-def sighted(record: Record, *, is_off: bool) -> Record:
-    """Whatever stops the node next, a machine that was running at first sight stays held."""
-    return _with(record, seen=True, found_running=record.state.found_running or not (record.state.seen or is_off))
-
-
-def found_running(record: Record) -> Record:
-    return _with(record, found_running=True)
-
-
-def claimed(record: Record) -> Record:
-    return _with(record, claimed=True, maintenance=Maintenance())
-
-
-def deploy_requested(record: Record) -> Record:
-    return _with(system_given_up(record), deploy_requested=True)
-
-
-def deploy_refused(record: Record) -> Record:
-    return _with(record, deploy_requested=False)
-
-
-def installed(record: Record, address: str) -> Record:
-    """Whatever ran on the machine before has been replaced."""
-    return _with(record, address=address, found_running=False)
-
-
-def system_given_up(record: Record) -> Record:
-    return _with(
-        record,
-        deploy_requested=False,
-        installation_id=None,
-        address=None,
-        is_configured=False,
-        owes_configure=False,
-        lock=None,
-    )
-
-
-def adopted(record: Record, address: str, macs: Sequence[str]) -> Record:
-    """Left at verify, so that `up` checks a node whose adoption was killed here."""
-    record = _with(claimed(record), was_ready=True, awaits_roles=True, macs=list(macs), address=address)
-    record = _with(record, attempt={}, deploy_requested=False, reprovision=None, retesting=None)
-    return replace(record, status=NodeStatus(record.status.name, VERIFY))
-
-
-def roles_applied(record: Record, *, is_whole: bool) -> Record:
-    awaits_roles = record.state.awaits_roles and not is_whole
-    return _with(record, is_configured=True, owes_configure=False, awaits_roles=awaits_roles)
-
-
-def configure_called_off(record: Record, before: NodeStatus) -> Record:
-    """Ansible could not read the site's files, which says nothing about the node."""
-    return replace(record, status=replace(before, updated=None))
-
-
-def locked(record: Record, lock: Lock | None) -> Record:
-    return _with(record, lock=lock)
-
-
-def lock_reported(record: Record, troubles: Sequence[Finding]) -> Record:
-    others = [each for each in record.status.findings if each.cause != "maas.not_locked"]
-    return diagnosed(record, merge([*others, *troubles]))
-
-
-def drained(record: Record, *, is_drained: bool) -> Record:
-    return _with(record, drained=is_drained)
-
-
-def moved(record: Record, status: NodeStatus) -> Record:
-    """The command that drives the node reports its step and state."""
-    state = record.state
-    if status.state is State.READY and state.drained:
-        status = _awaiting_up(status)
-    elif status.state is State.READY:
-        last_reimage = (state.reprovision and state.reprovision.ordered_at) or state.last_reimage
-        record = _with(_without_remediations(record), attempt={})
-        record = _with(record, was_ready=True, reprovision=None, last_reimage=last_reimage)
-        if state.owes_configure:
-            unfinished = finding("configure.failed", "its last `configure` did not finish")
-            status = NodeStatus(status.name, CONFIGURE, State.FAILED, merge([unfinished, *status.findings]))
-            return replace(_with(record, retesting=None), status=status)
-    if state.retesting is None:
-        return replace(record, status=replace(status, updated=None))
-    ahead = STEP_NAMES.index(status.step) - STEP_NAMES.index(state.retesting.step)
-    earlier = list(state.retesting.findings)
-    if ahead > 0 or (ahead == 0 and status.state in _ENDED):
-        record, earlier = _with(record, retesting=None), []
-    elif status.state in _ENDED:
-        # It stopped before the step that failed last time, so a part that was broken then is not known to be well.
-        earlier = [each for each in earlier if each.action is Action.REPAIR]
-    return replace(record, status=replace(status, findings=merge([*status.findings, *earlier]), updated=None))
-
-
-def _awaiting_up(status: NodeStatus) -> NodeStatus:
-    return replace(status, step=VERIFY, state=State.PENDING, detail="it has passed; `rackctl up` puts it in service")
-
-
-def diagnosed(record: Record, findings: Iterable[Finding]) -> Record:
-    """A better reading of the same state, so the node's step, state and time stay."""
-    return replace(record, status=replace(record.status, findings=tuple(findings)))
-
-
-def checked(record: Record, verdict: Sequence[Finding], *, reached_host: bool) -> Record:
-    """By a command that does not take the node through its steps."""
-    status, state = record.status, record.state
-    if not takes_verdicts(record):
-        # A node that is nobody's keeps its state, and gets no ticket.
-        findings = after_check(state, status.findings, verdict, clears_steps=False)
-        return record if state.claimed else diagnosed(record, findings)
-    is_past_configure = status.step != CONFIGURE
-    findings = after_check(state, status.findings, verdict, clears_steps=reached_host and is_past_configure)
-    new = NodeStatus(status.name, VERIFY if is_past_configure else CONFIGURE, State.PENDING, findings)
-    if blocked := state_given(findings):
-        new = replace(new, state=blocked)
-    elif not is_past_configure or not (reached_host or status.state in (State.READY, *_ENDED)):
-        new = replace(new, detail=status.detail)
-    elif state.was_ready and not (state.reprovision.has_begun if state.reprovision else state.drained):
-        new = replace(new, step=LAST_STEP, state=State.READY)
-    else:
-        new = _awaiting_up(new)
-    is_same = (new.step, new.state, _own_causes(findings)) == (status.step, status.state, _own_causes(status.findings))
-    return diagnosed(record, findings) if is_same else replace(_with(record, retesting=None), status=new)
-
-
-def takes_verdicts(record: Record) -> bool:
-    """Whether the health checks decide its state. Before that, the steps of `up` do."""
-    return record.state.claimed and record.status.step in _INSTALLED_STEPS
-
-
-def _own_causes(findings: Iterable[Finding]) -> set[str]:
-    return {one.cause for each in findings for one in each.symptoms or [each] if one.blocks}
-
-
-def verify_started(record: Record) -> Record:
-    record = _keeping_configure_due(reimage_called_off(record))
-    return _with(record, attempt={}) if record.status.state is State.FAILED else record
-
-
-def retest_started(record: Record) -> Record:
-    """From the first step again."""
-    record = _under_retest(reimage_called_off(record))
-    if record.state.was_ready:
-        # A refitted node may have been put back in service since.
-        record = reprovision_progressed(record, progress=Progress.BEGUN)
-    return moved(_with_a_new_attempt(record), NodeStatus(record.status.name))
-
-
-def _keeping_configure_due(record: Record) -> Record:
-    """To pass verify does not finish the playbooks of a node that has been ready."""
-    return _with(record, owes_configure=True) if record.state.was_ready and record.status.step == CONFIGURE else record
-
-
-def _under_retest(record: Record) -> Record:
-    record = _keeping_configure_due(record)
-    status, earlier = record.status, record.state.retesting
-    if status.state not in _ENDED:
-        return record
-    step = max(status.step, earlier.step if earlier else FIRST_STEP, key=STEP_NAMES.index)
-    return _with(record, retesting=Failure(step, tuple(each for each in status.findings if each.blocks)))
-
-
-def reimage_called_off(record: Record) -> Record:
-    """Only `reimage` releases a machine. Until it has, any other command takes the node back as it was."""
-    reprovision = record.state.reprovision
-    if not (reprovision and reprovision.reinstalls and not reprovision.is_out_of_service):
-        return record
-    record = reprovision_progressed(record, reinstalls=False, wipe=Wipe.NONE, flashes=False, resets_network=False)
-    return _with_a_new_attempt(reprovision_progressed(record, progress=Progress.OUT_OF_SERVICE, ordered_at=None))
-
-
-def remediation_ordered(record: Record, remediation: Remediation) -> Record:
-    """The try is counted before it is made, so that no crash leads to one more."""
-    due = None if remediation is Remediation.RETRY else DueRemediation(remediation)
-    return _with(record, remediations=[*record.state.remediations, remediation], remediation_due=due)
-
-
-def reimage_ordered(record: Record, order: Reprovision, data_serials: Sequence[str]) -> Record:
-    record = _with(record, data_serials=sorted({*record.state.data_serials, *data_serials}))
-    if (earlier := record.state.reprovision) and earlier.has_begun:
-        # It is out of service already, and is not given back if this order is refused.
-        order = replace(
-            order,
-            progress=Progress.BEGUN,
-            wipe=Wipe.ORDERED_AGAIN if order.wipes_data and unfinished_wipe(record) else order.wipe,
-            discards_record=earlier.discards_record,
-            pools_are_exported=earlier.pools_are_exported,
-        )
-        record = _under_retest(record)
-    return _with(_without_remediations(record), reprovision=order)
-
-
-def reimage_refused(record: Record) -> Record:
-    return _with(record, reprovision=None)
-
-
-def reprovision_begun(record: Record) -> Record:
-    return reprovision_progressed(_under_retest(record), progress=Progress.BEGUN)
-
-
-def reprovision_progressed(record: Record, /, **changes: Any) -> Record:
-    return _with(record, reprovision=record.state.reprovision and replace(record.state.reprovision, **changes))
-
-
-def taken_out_of_service(record: Record) -> Record:
-    """It is off, and its record in MAAS is released or gone if it had to be."""
-    state, reprovision = record.state, record.state.reprovision
-    assert reprovision
-    if reprovision.discards_record or reprovision.reinstalls:
-        record = _with(system_given_up(record), system_id=None if reprovision.discards_record else state.system_id)
-    if reprovision.reinstalls:
-        record = _with(record, was_ready=False, awaits_roles=False, lost_network=False, found_running=False)
-        record = reprovision_progressed(_with_a_new_attempt(record), pools_are_exported=False)
-    return reprovision_progressed(record, discards_record=False, progress=Progress.OUT_OF_SERVICE)
-
-
-def board_replaced(record: Record, tag: str | None) -> Record:
-    """The jobs were the old board's."""
-    state = record.state
-    former = state.former_tags if tag == state.service_tag else [*state.former_tags, str(state.service_tag)]
-    return _with(record, service_tag=tag, former_tags=former, bmc_update=BmcUpdate())
-
-
-def server_replaced(record: Record, *, keeps_maas_record: bool) -> Record:
-    """Nothing known of the old machine holds, not even that it was unused. Its record in MAAS is kept to be deleted."""
-    old = record.state
-    state = NodeState(service_tag=old.service_tag, bmc=old.bmc, drained=old.drained or old.maintenance.drained)
-    if keeps_maas_record:
-        ours = old.deploy_requested or old.was_ready
-        state = replace(
-            state, system_id=old.system_id, deploy_requested=ours, installation_id=old.installation_id, lock=old.lock
-        )
-    return replace(record, state=state, status=NodeStatus(record.status.name))
-
-
-def refit_ordered(record: Record, macs: Sequence[str], *, discards_record: bool) -> Record:
-    record = _under_retest(record)
-    state, reprovision = record.state, record.state.reprovision or Reprovision(reinstalls=False)
-    discards = discards_record or reprovision.discards_record
-    record = _with(_without_remediations(record), macs=list(macs) or state.macs, attempt={}, reprovision=reprovision)
-    record = reprovision_progressed(
-        record, reinstalls=False, flashes=True, progress=Progress.BEGUN, discards_record=discards
-    )
-    if discards_record:
-        record = _with(record, boot_port=None, boot_mac=None, lost_network=state.was_ready)
-    return moved(record, NodeStatus(record.status.name))
-
-
-def rollout_joined(record: Record) -> Record:
-    return _with(record, bmc_update=record.state.bmc_update.for_a_new_attempt())
-
-
-def rollout_progressed(record: Record, /, **changes: Any) -> Record:
-    return _with(record, maintenance=replace(record.state.maintenance, **changes))
-
-
-def failed_in_rollout(record: Record, found: Sequence[Finding]) -> Record:
-    """Only a later rollout, or `firmware skip`, ends what a rollout has found."""
-    before, is_running = record.status, runs_its_system(record)
-    found = [replace(each, is_from_check=False) for each in found]
-    record = rollout_progressed(record, is_changed=True, failure=tuple(each for each in found if each.blocks))
-    step = "prepare" if not is_running else VERIFY if before.step == LAST_STEP else before.step
-    return replace(record, status=NodeStatus(before.name, step, State.FAILED, merge([*found, *before.findings])))
-
-
-def passed_in_rollout(record: Record, drift: Sequence[Finding]) -> Record:
-    """What an earlier rollout found is disproved, and the node's versions have just been read."""
-    outdated = {*DRIFT, *(each.cause for each in record.state.maintenance.failure)}
-    kept = [each for each in record.status.findings if each.cause not in outdated]
-    return diagnosed(rollout_progressed(record, failure=()), [*kept, *drift]) if runs_its_system(record) else record
-
-
-def kept_out_after_rollout(record: Record) -> Record:
-    """The rollout is done with a node that may not go back yet. `up` undoes the drain once the node passes."""
-    state = record.state
-    if state.reprovision is None and record.status.state is State.READY:
-        unchecked = "a rollout has changed it; `rackctl up` checks it"
-        record = replace(record, status=replace(_awaiting_up(record.status), detail=unchecked, updated=None))
-    return rollout_progressed(_with(record, drained=state.drained or state.maintenance.drained), drained=False)
-
-
-def rollout_left(record: Record) -> Record:
-    return _with(record, maintenance=Maintenance(), bmc_update=record.state.bmc_update.for_a_new_attempt())

@@ -13,7 +13,7 @@ from provisioning.model.maas import Status
 from provisioning.model.node import Node
 from provisioning.model.node_state import Lock
 from provisioning.model.status import NodeStatus
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.lifecycle import Obstacle, Operation
 from provisioning.rules.parts_inventory import inventory_of
@@ -83,7 +83,7 @@ def _identify(task: NodeTask, maas: Machines | None) -> Outcome:
         task.update(data_serials=[each.serial for each in facts.disks or () if each.serial and not each.holds_root])
         note_versions(task.context, task.node.name, hardware, task.profile)
         task.journal.parts.set(task.node.name, inventory_of(task.node, hardware))
-        task.change(lifecycle.adopted, address, hardware.ethernet_macs)
+        task.change(transitions.adopted, address, hardware.ethernet_macs)
     # Until now, a node that could not be adopted kept the status that it had.
     task.is_recorded = True
     return Done()
@@ -97,7 +97,7 @@ def _address(task: NodeTask, maas: Machines | None, macs: Sequence[str]) -> str 
     task.update(system_id=machines[0].system_id if machines else None)
     for machine in machines[:1]:
         # After a lost journal, MAAS still knows which locks are rackctl's.
-        task.change(lifecycle.locked, Lock.OURS if machine.locked and machine.has_our_mark else None)
+        task.change(transitions.locked, Lock.OURS if machine.locked and machine.has_our_mark else None)
         with_address = (each.mac for each in machine.interfaces if any(one.ip for one in each.addresses))
         task.update(installation_id=machine.installation_id, boot_mac=task.state.boot_mac or next(with_address, None))
     in_maas = (machine.address(None) for machine in machines)

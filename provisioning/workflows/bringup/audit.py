@@ -5,7 +5,7 @@ from provisioning.drivers.redfish.identity import tag_without_login
 from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Hardware
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.conformance import judge_against_profile
 from provisioning.rules.ownership import in_use_by_power, record_conflict
@@ -79,10 +79,10 @@ def _claim(task: BringUpTask, hardware: Hardware) -> Outcome | None:
         return None
     in_use = in_use_by_power(hardware.power, found_running_before=task.state.found_running)
     if in_use and not task.state.maintenance.borrowed and task.node.name not in task.run.take_over:
-        task.change(lifecycle.found_running)
+        task.change(transitions.found_running)
         return Held([in_use])
     # --take-over does not overrule the scheduler.
     if in_use and (busy := why_busy(task.context.scheduler, task.node.name, assumes_idle=True)):
         return Held([in_use, busy])
-    task.change(lifecycle.claimed)
+    task.change(transitions.claimed)
     return None

@@ -12,7 +12,7 @@ from provisioning.model.findings import any_blocks, merge
 from provisioning.model.node import Node
 from provisioning.model.secret import Secret
 from provisioning.model.status import CONFIGURE, VERIFY, NodeStatus, State
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Obstacle, Operation, Refusal
 from provisioning.workflows.bringup import host_steps
 from provisioning.workflows.context import Context
@@ -125,7 +125,7 @@ def configure(context: Context, plan: ConfigurePlan, on_status: Callable[[NodeSt
 def _put_back(journal: Journal, statuses: Sequence[NodeStatus]) -> None:
     with journal.leasing(each.name for each in statuses) as leased:
         for status in (each for each in statuses if each.name in leased):
-            change(journal, status.name, lifecycle.configure_called_off, status)
+            change(journal, status.name, transitions.configure_called_off, status)
 
 
 def _task_for(context: Context, options: Options, node: Node, playbook: Playbook) -> NodeTask:

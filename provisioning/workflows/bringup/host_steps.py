@@ -5,7 +5,7 @@ from collections.abc import Callable
 from provisioning.drivers.ansible.playbook import HostResult
 from provisioning.model.findings import Finding
 from provisioning.model.status import State
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.engine.outcomes import Done, Failed, Held, Outcome, Wait
 from provisioning.workflows.node.task import NodeTask
@@ -38,7 +38,7 @@ def configure(task: NodeTask, may_disrupt: Callable[[], bool] = lambda: False) -
     task.note(*findings_of(result))
     if task.is_recorded:
         is_deferred = any(each.cause == "configure.deferred" for each in task.notes)
-        task.change(lifecycle.roles_applied, is_whole=whole and not is_deferred)
+        task.change(transitions.roles_applied, is_whole=whole and not is_deferred)
     return Done()
 
 

@@ -6,7 +6,7 @@ from provisioning.drivers.ssh import errors as ssh
 from provisioning.model.findings import Finding, any_blocks
 from provisioning.model.maas import SERIES, Machine, Status
 from provisioning.model.node_state import Checkpoint
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.maas_network import with_the_address
 from provisioning.rules.maas_readiness import install_limit
@@ -86,7 +86,7 @@ def _deploy_again(task: BringUpTask, machine: Machine) -> Outcome:
     """MAAS 3.3 and 3.4 can overwrite a new deployment with the machine as a power query had read it."""
     undone = task.reached(Checkpoint.DEPLOYS_UNDONE) + 1
     with task.journal.transaction():
-        task.change(lifecycle.deploy_refused)
+        task.change(transitions.deploy_refused)
         task.reach(Checkpoint.DEPLOYS_UNDONE, undone)
         task.take_back(Checkpoint.DEPLOYING, Checkpoint.BOOTED_TO_INSTALL)
         task.journal.log(task.node.name, "error", "MAAS undid the deployment")
@@ -104,7 +104,7 @@ def _request(task: BringUpTask, machine: Machine) -> Outcome | None:
     # MAAS says Ready before the server has switched itself off, and a power-on in between would be lost.
     if outcome := task.power.turn_off() or task.power.await_power_budget():
         return outcome
-    task.change(lifecycle.deploy_requested)
+    task.change(transitions.deploy_requested)
     task.journal.host_keys.forget(task.node.name)
     task.log_intent("deploy in MAAS")
     try:
@@ -112,7 +112,7 @@ def _request(task: BringUpTask, machine: Machine) -> Outcome | None:
     except Refused as error:
         # Unlike a 409, which can answer the repeat of a request that worked, this started nothing.
         if error.status != 409:
-            task.change(lifecycle.deploy_refused)
+            task.change(transitions.deploy_refused)
         raise
     return None
 
@@ -154,7 +154,7 @@ def _record_address(task: BringUpTask, machine: Machine) -> Outcome | None:
     address = ip if ip and with_the_address(machine, ip) else machine.address(task.state.boot_mac)
     if address is None:
         return Failed([finding("node.needs_reimage", f"{machine}, with no address; give it one in the sheet")])
-    task.change(lifecycle.installed, address)
+    task.change(transitions.installed, address)
     task.reach(Checkpoint.DEPLOYED)
     return None
 

@@ -10,7 +10,7 @@ from provisioning.model.findings import Finding
 from provisioning.model.maas import Machine, Status
 from provisioning.model.node import Node
 from provisioning.model.node_state import Lock
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.ownership import claim_to
 from provisioning.workflows.context import Context
@@ -33,15 +33,15 @@ def lock(journal: Journal, maas: Machines, name: str) -> list[Finding]:
             return [finding(NOT_LOCKED, why)]
         if machine.locked:
             is_ours = machine.has_our_mark or state.lock is Lock.OURS
-            change(journal, name, lifecycle.locked, Lock.OURS if is_ours else Lock.THEIRS)
+            change(journal, name, transitions.locked, Lock.OURS if is_ours else Lock.THEIRS)
             return []
         with journal.transaction():
             journal.log(name, "intent", "lock the machine in MAAS")
-            change(journal, name, lifecycle.locked, Lock.PENDING)
+            change(journal, name, transitions.locked, Lock.PENDING)
         _write_lock(maas, machine)
     except MaasError as error:
         return [finding(NOT_LOCKED, str(error))]
-    change(journal, name, lifecycle.locked, Lock.OURS)
+    change(journal, name, transitions.locked, Lock.OURS)
     return []
 
 
@@ -67,7 +67,7 @@ def lock_ready_nodes(context: Context, nodes: Sequence[Node]) -> None:
     def lock_one(name: str) -> None:
         with journal.leasing([name]) as leased:
             if leased:
-                change(journal, name, lifecycle.lock_reported, lock(journal, maas, name))
+                change(journal, name, transitions.lock_reported, lock(journal, maas, name))
 
     maas = context.maas
     in_parallel(lock_one, names, context.settings.limits.maas_requests, context.cancel)

@@ -3,7 +3,7 @@
 from provisioning.drivers.ssh import install_commands
 from provisioning.model.host import Output
 from provisioning.model.node_state import Wipe
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.bringup.task import BringUpTask
 from provisioning.workflows.engine.outcomes import Failed
@@ -62,5 +62,5 @@ def erase_data_drives(task: BringUpTask) -> Failed | None:
     ]
     if left:
         return Failed([finding("drive.not_wiped", *left)])
-    task.change(lifecycle.reprovision_progressed, wipe=Wipe.DONE)
+    task.change(transitions.reprovision_progressed, wipe=Wipe.DONE)
     return None

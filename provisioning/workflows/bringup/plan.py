@@ -28,8 +28,6 @@ from provisioning.workflows.node.scheduler import require_visible_drains
 from provisioning.workflows.playbooks.runs import playbooks_of, require_readable, require_sound_variables
 from provisioning.workflows.tickets.sync import require_sound_settings
 
-_ENDED = (State.FAILED, State.HELD)
-
 
 class PlannedAction(StrEnum):
     START = "start"
@@ -113,17 +111,15 @@ def action_for(
     if refusal := lifecycle.refusal(node, record, Operation.REIMAGE if reimage else Operation.BRING_UP):
         return refusal
     if reimage:
-        is_under_way = (
-            reprovision and reprovision.reinstalls and reprovision.is_out_of_service and status.state not in _ENDED
-        )
-        is_the_same = reprovision and reprovision.options == reimage.options
-        return PlannedAction.RESUME if is_under_way and is_the_same else PlannedAction.REIMAGE
+        is_under_way = reprovision and reprovision.reinstalls and reprovision.is_out_of_service
+        goes_on = reprovision and reprovision.options == reimage.options and status.state not in lifecycle.ENDED
+        return PlannedAction.RESUME if is_under_way and goes_on else PlannedAction.REIMAGE
     if not may_wipe and (refusal := lifecycle.unfinished_wipe(record)):
         return refusal
     if state.was_ready:
         is_refit = reprovision and not reprovision.reinstalls and status.step not in (VERIFY, LAST_STEP)
         return PlannedAction.REFIT if is_refit else PlannedAction.VERIFY
-    if status.state in _ENDED:
+    if status.state in lifecycle.ENDED:
         return PlannedAction.RETEST
     return PlannedAction.START if status.step == FIRST_STEP else PlannedAction.RESUME
 

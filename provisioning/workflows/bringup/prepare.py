@@ -7,7 +7,7 @@ from provisioning.model.jobs import Post
 from provisioning.model.maas import UNUSED, Machine, Status
 from provisioning.model.node_state import Checkpoint
 from provisioning.model.triage import Remediation
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.bmc_health import judge_health
 from provisioning.rules.boot_port import choose_boot_port
 from provisioning.rules.causes import DRIFT, finding
@@ -53,7 +53,7 @@ def _end_earlier_install(task: BringUpTask) -> Outcome | None:
     if task.state.was_ready:
         (task.take_back if task.state.lost_network else task.reach)(Checkpoint.KEEPS_ITS_SYSTEM)
     elif ours is None:
-        task.change(lifecycle.system_given_up)
+        task.change(transitions.system_given_up)
         task.take_back(Checkpoint.KEEPS_ITS_SYSTEM)
     elif ours.status is Status.DEPLOYED:
         task.reach(Checkpoint.KEEPS_ITS_SYSTEM)

@@ -7,7 +7,7 @@ from provisioning.model.hardware import Power
 from provisioning.model.maas import Status
 from provisioning.model.node_state import Checkpoint
 from provisioning.model.verdicts import Source
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.bringup import host_steps
 from provisioning.workflows.bringup.locking import NOT_LOCKED, lock
@@ -77,7 +77,7 @@ def take_back_pools(task: BringUpTask) -> None:
         task.host.probe()
         task.log_intent("import the pools")
         task.host.run({"import": install_commands.IMPORT_POOLS}, task.deadlines.read_back)
-        task.change(lifecycle.reprovision_progressed, pools_are_exported=False)
+        task.change(transitions.reprovision_progressed, pools_are_exported=False)
 
 
 def _rejoin(task: BringUpTask) -> Outcome:

@@ -10,7 +10,7 @@ from provisioning.model.maas import UNUSED, Disk, Machine
 from provisioning.model.node_state import Progress, Reprovision
 from provisioning.model.secret import redact
 from provisioning.model.triage import Evidence
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.foreign_jobs import living_foreign_jobs
 from provisioning.rules.maas_network import judge_before_release, judge_replaced_ports, set_up_by_hand
@@ -56,7 +56,7 @@ def _spare_its_network(task: BringUpTask) -> Failed | None:
         return None
     if replaced := judge_replaced_ports(old, ip, task.state.macs):
         return Failed([replaced])
-    task.change(lifecycle.reprovision_progressed, discards_record=False)
+    task.change(transitions.reprovision_progressed, discards_record=False)
     return None
 
 
@@ -111,12 +111,12 @@ def _stop(task: BringUpTask, reprovision: Reprovision) -> Outcome | None:
     task.is_stopping = True
     if not reprovision.has_begun:
         with task.journal.transaction():
-            task.change(lifecycle.reprovision_begun)
+            task.change(transitions.reprovision_begun)
             task.is_recorded = True
             task.publish(task.status)
     if _has_logs_to_save(reprovision):
         _save_and_export(task, is_on=is_on)
-        task.change(lifecycle.reprovision_progressed, progress=Progress.LOGS_SAVED)
+        task.change(transitions.reprovision_progressed, progress=Progress.LOGS_SAVED)
     return task.power.shut_down()
 
 
@@ -130,7 +130,7 @@ def _save_and_export(task: BringUpTask, *, is_on: bool) -> None:
         logs = {f"{log}.log": redact(each.text, secrets) for log, each in task.host.run(install_commands.LOGS).items()}
         task.journal.log(name, "saved", f"saved the logs in {save_files(task.site, name, 'reimage', logs).name}")
         task.log_intent("export the pools")
-        task.change(lifecycle.reprovision_progressed, pools_are_exported=True)
+        task.change(transitions.reprovision_progressed, pools_are_exported=True)
         exported = task.host.run({"export": install_commands.EXPORT_POOLS}, _SECONDS_TO_EXPORT).get("export")
         if exported is None or exported.status:
             said = exported.text[-300:] if exported else ""
@@ -158,7 +158,7 @@ def _part_from_the_record(task: BringUpTask, reprovision: Reprovision) -> Outcom
             return _release_by_hand(task, ours)
     if reprovision.reinstalls:
         task.journal.host_keys.forget(task.node.name)
-    task.change(lifecycle.taken_out_of_service)
+    task.change(transitions.taken_out_of_service)
     return None
 
 

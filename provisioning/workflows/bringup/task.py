@@ -14,7 +14,7 @@ from provisioning.model.node import Node
 from provisioning.model.node_state import Lock
 from provisioning.model.profile import Boot
 from provisioning.model.status import NodeStatus, State
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.ownership import claim_to, in_use_in_maas
 from provisioning.rules.rollout_report import without_halted
@@ -135,7 +135,7 @@ class BringUpTask(NodeTask):
             after = scheduler.state_of(self.node.name, fresh=True)
             if after and not after.takes_jobs:
                 return after
-            self.change(lifecycle.drained, is_drained=False)
+            self.change(transitions.drained, is_drained=False)
             return after if after and after.busy_with else None
 
     def _has_busy_gpus(self) -> bool:
@@ -153,7 +153,7 @@ class BringUpTask(NodeTask):
         with suppress(SchedulerError):
             if self.drain.was_made or not self._was_out:
                 self.drain.undo()
-            self.change(lifecycle.reimage_refused)
+            self.change(transitions.reimage_refused)
 
     def leave_alone_if_in_use(self, machines: Iterable[Machine | None]) -> None:
         for machine in machines:
@@ -163,11 +163,11 @@ class BringUpTask(NodeTask):
     def unlock(self, machine: Machine) -> Outcome | None:
         """None once it is unlocked. Only for a machine that has been found to be ours, lock and all."""
         if not machine.locked:
-            self.change(lifecycle.locked, None)
+            self.change(transitions.locked, None)
             return None
         with self.journal.transaction():
             self.log_intent("unlock the machine in MAAS")
-            self.change(lifecycle.locked, Lock.PENDING)
+            self.change(transitions.locked, Lock.PENDING)
         self.maas.unlock(machine.system_id)
         return self.read_back(Timer.MAAS_UNLOCK, "reading the lock back", f"{machine}, and stays locked")
 

@@ -11,7 +11,7 @@ from provisioning.model.node import Node
 from provisioning.model.node_state import Checkpoint, Record
 from provisioning.model.status import VERIFY, NodeStatus, State
 from provisioning.model.triage import Remediation
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Operation, Refusal
 from provisioning.workflows.bringup import audit, host_steps, install, maas_record, prepare, return_to_service
 from provisioning.workflows.bringup.locking import lock_ready_nodes
@@ -193,14 +193,14 @@ def _first_status(
     name, kept = status.name, lifecycle.kept_while_retested(status.findings)
     if action is PlannedAction.REIMAGE:
         assert plan.reimage
-        change(journal, name, lifecycle.reimage_ordered, plan.reimage, plan.os_disks[name].data_serials)
+        change(journal, name, transitions.reimage_ordered, plan.reimage, plan.os_disks[name].data_serials)
     elif action is PlannedAction.VERIFY:
-        change(journal, name, lifecycle.verify_started)
+        change(journal, name, transitions.verify_started)
         return NodeStatus(name, VERIFY, findings=kept)
     elif action in (PlannedAction.RETEST, PlannedAction.REFIT):
-        change(journal, name, lifecycle.retest_started)
+        change(journal, name, transitions.retest_started)
     else:
-        change(journal, name, lifecycle.reimage_called_off)
+        change(journal, name, transitions.reimage_called_off)
         if Checkpoint.DEPLOYING in record.state.attempt and Checkpoint.DEPLOYED not in record.state.attempt:
             run.install_slots.count(name)
         # What an earlier attempt found is shown from the record until it is disproved, and is not this one's.

@@ -8,7 +8,7 @@ from provisioning.model.names import expand, fold
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
 from provisioning.model.tickets import Ticket
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.site.folder import Site
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.state import change
@@ -63,4 +63,4 @@ def set_hold(context: Context, nodes: Sequence[Node], reason: str | None) -> Non
     """Needs no lease: a command that is working on one of these nodes sees the hold before its next action."""
     with context.journal.transaction():
         for node in nodes:
-            change(context.journal, node.name, lifecycle.held, reason)
+            change(context.journal, node.name, transitions.held, reason)

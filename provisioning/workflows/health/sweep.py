@@ -16,7 +16,7 @@ from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.status import LAST_STEP, VERIFY, State
 from provisioning.model.verdicts import Fit, NodeHealth, SiteHealth, Source
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.health.fleet import WIDESPREAD, Shared, agree_against_the_controller, in_doubt, shared_troubles
 from provisioning.rules.lifecycle import Obstacle, Operation
@@ -142,9 +142,9 @@ class Sweep:
         # What may be the profile's fault must not count as the node's when it returns after a reboot.
         assessment.record(replace(conclusion, findings=tuple(in_doubt(conclusion.findings, shared))))
         if assessment.confirms_tag and record.state.service_tag:
-            change(self.journal, node.name, lifecycle.tag_read, node, record.state.service_tag)
+            change(self.journal, node.name, transitions.tag_read, node, record.state.service_tag)
         reached = assessment.was_reached and conclusion.is_new
-        change(self.journal, node.name, lifecycle.checked, conclusion.findings, reached_host=reached)
+        change(self.journal, node.name, transitions.checked, conclusion.findings, reached_host=reached)
         return lifecycle.takes_verdicts(record)
 
     def _result(self, node: Node, verdict: Sequence[Finding] | None, more: Sequence[Finding]) -> NodeHealth:

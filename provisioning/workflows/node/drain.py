@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from provisioning.drivers.schedulers.base import Scheduler, SchedulerError, SchedulerState
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.engine.outcomes import Failed, Halt, Outcome
 from provisioning.workflows.engine.timers import Timer
@@ -38,9 +38,9 @@ class Drain:
 
     def _record(self, *, drained: bool) -> None:
         if self._rollout:
-            self._task.change(lifecycle.rollout_progressed, drained=drained)
+            self._task.change(transitions.rollout_progressed, drained=drained)
         else:
-            self._task.change(lifecycle.drained, is_drained=drained)
+            self._task.change(transitions.drained, is_drained=drained)
 
     def _is_needed(self, scheduled: SchedulerState) -> bool:
         """A node that is only down would get jobs as soon as its new system answers. A reboot is waited for instead."""

@@ -10,7 +10,7 @@ from provisioning.checks.system import HostFacts, wrong_machine
 from provisioning.model.findings import Finding
 from provisioning.model.host import Answers, Output
 from provisioning.model.verdicts import Source
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.workflows.engine.outcomes import Failed, Halt
 from provisioning.workflows.node.assessment import Assessment, bmc_troubles
 from provisioning.workflows.node.bmc_check import check_bmc
@@ -57,7 +57,7 @@ class Host:
         with task.journal.transaction():
             verdict = assessment.record()
             if assessment.confirms_tag and task.state.service_tag:
-                task.change(lifecycle.tag_read, task.node, task.state.service_tag)
+                task.change(transitions.tag_read, task.node, task.state.service_tag)
         return verdict
 
     def take_verdict(self, assessment: Assessment) -> None:

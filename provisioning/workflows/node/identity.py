@@ -2,7 +2,7 @@
 
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Power
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.node.task import NodeTask
 
@@ -11,7 +11,7 @@ def record_sighting(task: NodeTask, tag: str | None, power: Power | None) -> Fin
     """Keeps what must never be forgotten about a first look, whatever stops the node next."""
     with task.journal.transaction():
         if not (duplicate := record_tag(task, tag)):
-            task.change(lifecycle.sighted, is_off=power is Power.OFF)
+            task.change(transitions.sighted, is_off=power is Power.OFF)
     return duplicate
 
 
@@ -20,5 +20,5 @@ def record_tag(task: NodeTask, tag: str | None) -> Finding | None:
         others = set(task.journal.names_with_tag(tag) if tag else ()) - {task.node.name}
         if twins := others and others.intersection(node.name for node in task.site.nodes):
             return finding("identity.duplicate", f"the service tag {tag} was first seen at {min(twins)}")
-        task.change(lifecycle.tag_read, task.node, tag)
+        task.change(transitions.tag_read, task.node, tag)
     return None

@@ -6,7 +6,7 @@ from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.triage import ObservedVersions
 from provisioning.model.verdicts import Observation
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import DRIFT
 from provisioning.rules.conformance import judge_against_profile
 from provisioning.rules.lifecycle import Operation
@@ -27,7 +27,7 @@ def record_observation(context: Context, node: Node, source: str, seen: Observat
     with journal.transaction():
         if not refusal_of(journal, node, Operation.RECORD_CHECK):
             verdict = begin_assessment(context, node).add(source, seen).record()
-            change(journal, node.name, lifecycle.checked, verdict, reached_host=False)
+            change(journal, node.name, transitions.checked, verdict, reached_host=False)
 
 
 def note_versions(context: Context, name: str, hardware: Hardware, profile: Profile | None) -> None:

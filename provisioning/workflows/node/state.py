@@ -25,7 +25,7 @@ def change(
     *values: Arguments.args,
     **named: Arguments.kwargs,
 ) -> Record:
-    """Applies a transition of `rules.lifecycle` to the record as it is now, so that no other write is lost."""
+    """Applies one of `rules.transitions` to the record as it is now, so that no other write is lost."""
     with journal.transaction():
         before = journal.record(name)
         after = transition(before, *values, **named)

@@ -15,7 +15,7 @@ from provisioning.model.node import Node
 from provisioning.model.node_state import Checkpoint, Record
 from provisioning.model.profile import Profile
 from provisioning.model.status import LAST_STEP, VERIFY, NodeStatus, State
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Refusal
 from provisioning.workflows import failures
 from provisioning.workflows.context import Context
@@ -110,7 +110,7 @@ class NodeTask:
     def publish(self, status: NodeStatus) -> None:
         # An operator's hold is kept apart from the status, so that a released node goes on where it was.
         if self.is_recorded and self._hold is None:
-            self.change(lifecycle.moved, status)
+            self.change(transitions.moved, status)
         self.options.on_status(status)
 
     @property
@@ -205,7 +205,7 @@ class NodeTask:
 
     def update(self, **changes: Any) -> None:
         if replace(self.state, **changes) != self.state:
-            self.change(lifecycle.progressed, **changes)
+            self.change(transitions.progressed, **changes)
 
     def log_intent(self, intent: str) -> None:
         """It is on disk before the action that it names."""

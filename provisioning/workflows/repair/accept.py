@@ -13,7 +13,7 @@ from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
 from provisioning.model.triage import TriageSnapshot
 from provisioning.model.verdicts import HealthHistory
-from provisioning.rules import lifecycle, parts_inventory
+from provisioning.rules import parts_inventory, transitions
 from provisioning.rules.health.history import without_repairs
 from provisioning.rules.triage.diagnosis import in_its_slot
 from provisioning.workflows.bringup.plan import BringUpPlan, plan_bring_up
@@ -131,17 +131,17 @@ def _record_parts(journal: Journal, review: Review, hardware: Hardware, now: flo
     journal.parts.set(name, parts_inventory.inventory_of(node, hardware, before))
     _forget_repairs(journal, review, now)
     if kinds & {parts_inventory.BOARD, parts_inventory.SERVICE_TAG}:
-        change(journal, name, lifecycle.board_replaced, hardware.service_tag)
+        change(journal, name, transitions.board_replaced, hardware.service_tag)
         # The light was the old board's.
         journal.outbox.set_locator(name, None)
     if parts_inventory.SERVICE_TAG in kinds:
         journal.verdicts.set_health_history(name, HealthHistory(mended_at=now))
-    change(journal, name, lifecycle.tag_read, node, hardware.service_tag)
+    change(journal, name, transitions.tag_read, node, hardware.service_tag)
     if review.is_another_server:
         journal.host_keys.forget(name)
-        change(journal, name, lifecycle.server_replaced, keeps_maas_record=review.discards_record)
+        change(journal, name, transitions.server_replaced, keeps_maas_record=review.discards_record)
     if review.needs_refit:
-        change(journal, name, lifecycle.refit_ordered, hardware.ethernet_macs, discards_record=review.discards_record)
+        change(journal, name, transitions.refit_ordered, hardware.ethernet_macs, discards_record=review.discards_record)
 
 
 def _forget_repairs(journal: Journal, review: Review, now: float) -> None:

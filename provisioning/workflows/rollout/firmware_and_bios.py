@@ -18,7 +18,7 @@ from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState
 from provisioning.model.profile import Profile
 from provisioning.model.rollout import NodeDiff, PlannedChange, RolloutNode, RolloutPlan, RolloutStage
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.firmware import is_adapter
 from provisioning.rules.foreign_jobs import living_foreign_jobs
 from provisioning.workflows.context import Context
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 def _cancel_jobs(task: NodeTask) -> Outcome | None:
     if not task.updates.progress.is_in_a_cycle:
         return None
-    task.change(lifecycle.rollout_progressed, is_changed=True)
+    task.change(transitions.rollout_progressed, is_changed=True)
     return withdraw_staged_jobs(task)
 
 

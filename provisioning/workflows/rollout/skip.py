@@ -9,7 +9,7 @@ from provisioning.model.findings import merge
 from provisioning.model.node import Node
 from provisioning.model.rollout import RolloutNode, RolloutStage
 from provisioning.model.status import NodeStatus, State
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.limits import Slots
@@ -47,14 +47,14 @@ def skip(context: Context, nodes: Sequence[Node], on_status: Callable[[NodeStatu
 
     def give_back(task: NodeTask) -> Outcome:
         if task.node.name not in untouched or task.record.status.state is not State.READY:
-            task.change(lifecycle.kept_out_after_rollout)
+            task.change(transitions.kept_out_after_rollout)
         elif reason := task.drain.undo():
             task.note(finding("rollout.left_drained", f"somebody has drained it for: {reason}"))
         with task.journal.transaction():
             entry = task.journal.rollouts.node(task.node.name)
             if entry and entry.stage not in (RolloutStage.DONE, RolloutStage.FAILED):
                 task.journal.rollouts.set_node(RolloutNode(entry.name, RolloutStage.SKIPPED, step=entry.step))
-            task.change(lifecycle.rollout_left)
+            task.change(transitions.rollout_left)
         return Done()
 
     require_visible_drains(context.site)

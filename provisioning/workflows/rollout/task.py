@@ -17,7 +17,7 @@ from provisioning.model.node_state import NodeState
 from provisioning.model.rollout import CANARY_WAVE, Group, RolloutNode, RolloutPlan, RolloutPolicy, RolloutStage
 from provisioning.model.status import LAST_STEP, NodeStatus, State
 from provisioning.model.verdicts import Source
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.bios_values import differing
 from provisioning.rules.causes import DRIFT, finding
 from provisioning.rules.conformance import judge_hardware
@@ -90,7 +90,7 @@ class RolloutTask(NodeTask):
             return outcome
         if self.in_service:
             # It may have been resumed: by us for its soak, or by a health check after its boot.
-            self.change(lifecycle.rollout_progressed, is_changed=True)
+            self.change(transitions.rollout_progressed, is_changed=True)
             self.drain.begin_if_possible()
         retry = f"To try it again: {self._kind.retry_commands}. To give the change up: `rackctl firmware skip NODE`."
         return Failed([replace(one, advice=f"{one.advice} {retry}") if one.blocks else one for one in outcome.findings])
@@ -103,7 +103,7 @@ class RolloutTask(NodeTask):
     def _leave(self, reasons: Sequence[Finding]) -> Outcome:
         def give_back(_task: RolloutTask) -> Outcome:
             self.drain.undo()
-            self.change(lifecycle.rollout_left)
+            self.change(transitions.rollout_left)
             return Done()
 
         outcome = super().attempt(give_back)
@@ -141,13 +141,13 @@ class RolloutTask(NodeTask):
             elif stage is RolloutStage.DEFERRED and is_refused:
                 self.journal.rollouts.halt(f"the BMC of the canary {status.name} refused")
             elif stage is RolloutStage.DONE:
-                self.change(lifecycle.rollout_left)
+                self.change(transitions.rollout_left)
         super().publish(replace(status, step="done") if stage is RolloutStage.DONE else status)
 
     def _record_failure(self, found: Sequence[Finding]) -> None:
         if self.in_service and (seen := bmc_troubles(found, self.context.clock.monotonic())):
             record_observation(self.context, self.node, Source.BMC, seen)
-        self.change(lifecycle.failed_in_rollout, found)
+        self.change(transitions.failed_in_rollout, found)
         rollout = self.journal.rollouts.present()
         if rollout and (reason := reason_to_halt(rollout, self.entry, self.run.policy)):
             self.journal.rollouts.halt(reason)
@@ -169,7 +169,7 @@ def _check(task: RolloutTask) -> Outcome:
         return Failed([as_finding(error)])
     if not task.in_service:
         task.check_before_write()
-        task.change(lifecycle.rollout_progressed, borrowed=True)
+        task.change(transitions.rollout_progressed, borrowed=True)
     return Done()
 
 
@@ -188,7 +188,7 @@ def _drain(task: RolloutTask) -> Outcome:
         with task.journal.transaction():
             reading.record(task)
             bios = _right_bios_values(task, reading.hardware)
-            task.change(lifecycle.rollout_progressed, findings_before=_keys(found), bios_before=bios)
+            task.change(transitions.rollout_progressed, findings_before=_keys(found), bios_before=bios)
     return Done()
 
 
@@ -215,7 +215,7 @@ class _HealthReading:
     def record(self, task: RolloutTask) -> None:
         if self.assessment:
             verdict = task.host.record_verdict(self.assessment)
-            task.change(lifecycle.checked, verdict, reached_host=self.assessment.was_reached)
+            task.change(transitions.checked, verdict, reached_host=self.assessment.was_reached)
 
 
 def _ask_the_bmc(task: RolloutTask, hardware: Hardware) -> list[Finding]:
@@ -252,7 +252,7 @@ def _judge_against_before(task: RolloutTask) -> Outcome | None:
         return Wait(task.polling.bmc, f"waiting for {new[0].cause} to pass")
     with task.journal.transaction():
         if not new:
-            task.change(lifecycle.passed_in_rollout, [each for each in reading.audited if each.cause in DRIFT])
+            task.change(transitions.passed_in_rollout, [each for each in reading.audited if each.cause in DRIFT])
         reading.record(task)
     if new:
         return Failed([replace(each, evidence=(*each.evidence, "this is new since the rollout")) for each in new])
@@ -291,7 +291,7 @@ def _resume(task: RolloutTask) -> Outcome:
     if task.in_service:
         _note_older_faults(task, task.record.status.findings)
     if task.in_service and (any_blocks(task.notes) or not task.state.was_ready):
-        task.change(lifecycle.kept_out_after_rollout)
+        task.change(transitions.kept_out_after_rollout)
     elif reason := task.drain.undo():
         task.note(finding("rollout.left_drained", f"somebody has drained it for: {reason}"))
     task.session.close()

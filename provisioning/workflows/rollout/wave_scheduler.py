@@ -5,7 +5,7 @@ from dataclasses import replace
 from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.model.findings import any_blocks
 from provisioning.model.rollout import UNDER_WAY, RolloutNode, RolloutStage
-from provisioning.rules import lifecycle, waves
+from provisioning.rules import lifecycle, transitions, waves
 from provisioning.rules.causes import finding
 from provisioning.rules.lifecycle import Operation
 from provisioning.workflows.context import Context
@@ -85,7 +85,7 @@ class WaveScheduler:
                 deferred = finding("rollout.deferred", reason)
                 self._record.set_node(RolloutNode(name, RolloutStage.DEFERRED, findings=(deferred,)))
             elif is_wanted:
-                change(journal, name, lifecycle.rollout_joined)
+                change(journal, name, transitions.rollout_joined)
                 self._record.set_node(entry := RolloutNode(name, RolloutStage.WORKING, wave))
                 self._add_task(entry)
                 return

@@ -6,7 +6,7 @@ from provisioning.journal.journal import Journal
 from provisioning.model.findings import merge
 from provisioning.model.status import State
 from provisioning.model.triage import TriageSnapshot
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.triage.consequences import without_consequences
 from provisioning.rules.triage.correlation import Case, with_shared_causes
 from provisioning.rules.triage.diagnosis import in_its_slot
@@ -28,4 +28,4 @@ def share_causes(site: Site, journal: Journal) -> None:
             cases.append(Case(node, status, records[node.name].state.service_tag, snapshot))
         for name, findings in with_shared_causes(cases, site.settings.health.most_removed).items():
             if findings != records[name].status.findings:
-                change(journal, name, lifecycle.diagnosed, findings)
+                change(journal, name, transitions.diagnosed, findings)

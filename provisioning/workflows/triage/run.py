@@ -10,7 +10,7 @@ from provisioning.model.node_state import Record
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.triage import Evidence, Remediation
 from provisioning.model.verdicts import Observation, Source
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Operation
 from provisioning.rules.triage.diagnosis import diagnose
 from provisioning.rules.triage.remedies import next_remediation
@@ -109,7 +109,7 @@ def _look_at(context: Context, gatherer: Gatherer, node: Node) -> Look:
             is_recorded=lifecycle.takes_verdicts(record),
         )
         if is_unchanged and record.status.state is State.FAILED and any_blocks(findings):
-            change(journal, node.name, lifecycle.diagnosed, findings)
+            change(journal, node.name, transitions.diagnosed, findings)
             for each in (one for one in findings if one.blocks):
                 journal.log(node.name, "triage", f"{each.cause} {each.part or ''}".strip() + f": {each.evidence[0]}")
     return findings, evidence.gaps
@@ -129,7 +129,7 @@ def order_remediations(context: Context, nodes: Sequence[Node]) -> list[Node]:
         for node in (each for each in nodes if each.name in leased):
             record = journal.record(node.name)
             if cure := remediation_for(context.site, node, record):
-                change(journal, node.name, lifecycle.remediation_ordered, cure)
+                change(journal, node.name, transitions.remediation_ordered, cure)
                 journal.log(node.name, "cure", cure.value)
                 ordered.append(node)
     return ordered

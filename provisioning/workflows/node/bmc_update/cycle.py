@@ -12,7 +12,7 @@ from provisioning.model.changes import Change, Flash, SetBios, UpdateOrder
 from provisioning.model.findings import Finding
 from provisioning.model.jobs import Job, JobKind, Post
 from provisioning.model.node_state import Checkpoint, Phase
-from provisioning.rules import lifecycle
+from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.engine.outcomes import Failed, Outcome, Wait
 from provisioning.workflows.engine.timers import Timer
@@ -279,7 +279,7 @@ def _end_cycle(task: NodeTask, jobs: list[Job], never_ran: set[str]) -> Wait:
             task.take_back(Checkpoint.INSPECTED)
         if bmc_update.dead_jobs and task.options.rollout:
             # A cycle of dead jobs leaves nothing sent, and yet has rebooted the host.
-            task.change(lifecycle.rollout_progressed, is_changed=True)
+            task.change(transitions.rollout_progressed, is_changed=True)
         task.update(bmc_update=task.updates.progress.between_cycles())
     task.timers.stop_all()
     return Wait(0, "reading back")

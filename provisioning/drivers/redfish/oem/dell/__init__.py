@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from provisioning.drivers.redfish.fields import Resource, dig, health, identifier, link, links, text, whole_number
 from provisioning.drivers.redfish.tree import READ_FAILURES, Tree, try_shortcut
-from provisioning.model.hardware import DeviceKind, Fault, Link, Nic
+from provisioning.model.hardware import Fault, FirmwareKind, Link, Nic
 from provisioning.model.names import normal_mac, spellings
 
 Neighbours = dict[str, tuple[str, str | None]]
 _PCI_FUNCTION = re.compile(r"(?:([0-9]{1,5})-)?([0-9]{1,3})-([0-9]{1,2})-([0-9]{1,3})")
 NO_LINK = "No Link"
 _NO_NEIGHBOUR = (NO_LINK, "Not Available", "Not Supported", "Feature Disabled")
-_DEVICE_KINDS = {"iDRAC": DeviceKind.BMC, "BIOS": DeviceKind.BIOS, "CPLD": DeviceKind.CPLD}
-_DEVICE_KINDS |= dict.fromkeys(("NIC", "InfiniBand"), DeviceKind.ADAPTER)
+_DEVICE_KINDS = {"iDRAC": FirmwareKind.BMC, "BIOS": FirmwareKind.BIOS, "CPLD": FirmwareKind.CPLD}
+_DEVICE_KINDS |= dict.fromkeys(("NIC", "InfiniBand"), FirmwareKind.ADAPTER)
 
 
 def made(root: Resource, system: Resource) -> bool:
@@ -112,7 +112,7 @@ def installed_firmware(entry: Resource) -> str | None:
     return entry_id.partition("__")[2] or entry_id
 
 
-def device_kind(device: str) -> DeviceKind | None:
+def device_kind(device: str) -> FirmwareKind | None:
     return _DEVICE_KINDS.get(device.partition(".")[0]) if "." in device else None
 
 
