@@ -1,5 +1,9 @@
 # Each target does its own set-up. All that it needs beforehand is Python 3.11 or later, and make.
 PYTHON ?= python3
+# A distribution's Python is built with optimisations that one compiled by hand, as by pyenv, usually lacks.
+ifeq ($(origin PYTHON) $(shell /usr/bin/python3 -c 'import ssl, sqlite3, tomllib; print("usable")' 2>/dev/null),file usable)
+export UV_PYTHON ?= /usr/bin/python3
+endif
 FIRST_SEED ?= 1
 SEQUENCES ?= 2000
 WORKERS ?= 4
@@ -8,7 +12,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 BENCHMARKS := $(addprefix bench-,audit demo scale health explain inventory triage rollout fabric ansible)
 
-.PHONY: demo check test test-slow test-sequences test-vm lint lint-python bench $(BENCHMARKS) causes alerts install dev system-packages schemas
+.PHONY: demo check test test-slow test-sequences test-vm lint lint-python lint-ansible bench $(BENCHMARKS) causes alerts install dev system-packages schemas
 
 demo: install
 	.venv/bin/rackctl demo --site demo-site --nodes 20 --seed 2
@@ -35,7 +39,10 @@ lint-python: dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-logo
 
-lint: lint-python
+lint: dev
+	@$(MAKE) --no-print-directory --old-file dev --jobs 2 --output-sync lint-python lint-ansible
+
+lint-ansible: dev
 	ANSIBLE_INVENTORY=tests/containers/inventory/hosts.yml .venv/bin/ansible-lint </dev/null
 
 # One at a time, or they would time each other. One that misses its target does not stop the rest.
