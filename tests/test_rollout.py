@@ -229,7 +229,7 @@ def test_ctrl_c_starts_nothing_new_and_the_same_command_reattaches(start_lab):
         assert_all_is_well(lab, ["gpu001"])
         again = spawn_apply(lab)
         wait_until(lambda: lab.run("firmware", "status").json["rollout"]["running"], every=0.5)
-        assert "Another command" in lab.run("firmware", "apply", "--yes").json["error"]
+        assert "is locked by `firmware apply`" in lab.run("firmware", "apply", "--yes").json["error"]
     assert (finish(again).status, flashes(lab)) == (0, {name: ["bios 2.10.1"] for name in lab.floor.servers})
     assert_all_is_well(lab)
 

@@ -171,7 +171,8 @@ def test_health_and_triage_keep_off_the_bmc_of_a_node_that_is_being_changed(star
         change(journal, "gpu001", lambda old: replace(old, status=NodeStatus("gpu001", "verify", State.RUNNING)))
         requests, health = lab.bmc().traffic.requests, lab.run("health")
         assert (health.status, health.nodes["gpu001"]["fit"]) == (1, "unknown")
-        assert lab.run("triage", "gpu001").nodes["gpu001"]["unread"] == ["all: another command is working on it"]
+        [unread] = lab.run("triage", "gpu001").nodes["gpu001"]["unread"]
+        assert unread.startswith(f"all: it is locked by `rackctl`, which {journal.operator} started ")
     assert (lab.bmc().traffic.requests, lab.tickets()) == (requests, [])
 
 

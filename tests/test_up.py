@@ -132,7 +132,7 @@ def test_hold_stops_a_node_in_mid_run_and_release_lets_it_go_on(start_lab):
         process = lab.spawn_up()
         wait_until(lambda: lab.server().history.power_ons)
         assert lab.run("status").states == {"gpu001": "running", "gpu002": "held"}
-        assert "Another command is working on gpu001" in lab.run("bmc", "power", "off", "gpu001", "--yes").err
+        assert "gpu001 is locked by `up`" in lab.run("bmc", "power", "off", "gpu001", "--yes").err
         lab.run("hold", "gpu001", "--yes")
 
     stopped = finish(process)

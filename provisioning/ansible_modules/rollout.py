@@ -29,7 +29,7 @@ def run(module: Any, kind: KindName) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     debug_log.start([f"the {kind} role"]).site = Path(module.params["site"])
     try:
-        with Context(load_site(Path(module.params["site"]), warn=module.warn)) as context:
+        with Context(load_site(Path(module.params["site"]), warn=module.warn), command="ansible-playbook") as context:
             result = _roll_out(context, kind, module.params, check=module.check_mode)
         for warning in result["fleet"]:
             module.warn(warning)

@@ -85,6 +85,24 @@ def power(call: Invocation, action: str, boot: str | None, in_service: bool) -> 
 
 
 @bmc.command()
+@invoked(chooses=True, asks=True)
+def password(call: Invocation) -> int:
+    """Change the BMCs' password, one canary first.
+
+    Name the new password as bmc.new_password in site.yml, and keep bmc.password until this command says that no BMC
+    has the old one. Jobs on the hosts run on.
+    """
+    from provisioning.workflows.bmc.password import plan_rotation, rotate
+
+    context = call.context()
+    plan = plan_rotation(context, call.chosen(context, must_be_named=True))
+    call.confirm(report.rotation_plan(plan))
+    with node_progress() as on_status:
+        result = rotate(context, plan, on_status)
+    return call.finish(report.rotation(result))
+
+
+@bmc.command()
 @click.option("--clear", is_flag=True, help="Delete jobs that can never run, and others' that have not started.")
 @invoked(chooses=True, asks=True)
 def jobs(call: Invocation, clear: bool) -> int:

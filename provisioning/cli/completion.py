@@ -1,9 +1,10 @@
-"""What the shell offers for a half-typed node, rack or cause."""
+"""What the shell offers for a half-typed node, rack, profile or cause."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -19,9 +20,10 @@ def _nodes(context: click.Context) -> Iterable[Node]:
 
     folder = context.params.get("folder") or context.find_root().params.get("folder")
     try:
-        return load_site(folder, needs_settings=False, with_profiles=False).nodes
+        site = load_site(folder, needs_settings=False, with_profiles=False)
     except (RackctlError, OSError):
         return ()
+    return [replace(node, profile=site.profile_name(node)) for node in site.nodes]
 
 
 def _starting(start: str, words: Iterable[str | None]) -> list[str]:
@@ -32,10 +34,17 @@ def node_names(context: click.Context, _parameter: click.Parameter, start: str) 
     return _starting(start, (each.name for each in _nodes(context)))
 
 
-def rack_names(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+def _plain(words: Iterable[str | None]) -> list[str]:
     """A shell puts the word into the line as it is, so one with a sign that it would act on is not offered."""
-    plain = (each.rack for each in _nodes(context) if each.rack and re.fullmatch(r"[\w.-]+", each.rack))
-    return _starting(start, plain)
+    return [each for each in words if each and re.fullmatch(r"[\w.-]+", each)]
+
+
+def rack_names(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    return _starting(start, _plain(each.rack for each in _nodes(context)))
+
+
+def profile_names(context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+    return _starting(start, _plain(each.profile for each in _nodes(context)))
 
 
 def cause_names(_context: click.Context, _parameter: click.Parameter, start: str) -> list[str]:

@@ -42,6 +42,14 @@ def _only(flag: str, help_text: str, **how: Any) -> Callable[[Command], Command]
 _CHOOSING = (
     click.argument("host_ranges", metavar="[NODES]...", nargs=-1, shell_complete=completion.node_names),
     _only("rack", "Only nodes in this rack.", shell_complete=completion.rack_names),
+    click.option(
+        "--of-profile",
+        "of_profiles",
+        multiple=True,
+        metavar="PROFILE",
+        help="Only nodes that have this profile.",
+        shell_complete=completion.profile_names,
+    ),
     _only("state", f"Only nodes in this state: {', '.join(State)}.", type=click.Choice(list(map(str, State)))),
     _only("cause", "Only nodes with this finding: gpu.missing, or just gpu.", shell_complete=completion.cause_names),
 )
@@ -82,6 +90,7 @@ class Invocation:
     as_json: bool = False
     host_ranges: Sequence[str] = ()
     racks: Sequence[str] = ()
+    of_profiles: Sequence[str] = ()
     states: Sequence[str] = ()
     causes: Sequence[str] = ()
     plan_only: bool = False
@@ -89,6 +98,8 @@ class Invocation:
     sheet: Path | None = None
     columns: Sequence[str] = ()
     notices: list[str] = field(default_factory=list)
+    command: str = "rackctl"
+    """Its name, such as `bios apply`."""
 
     @property
     def site_folder(self) -> Path:
@@ -108,7 +119,7 @@ class Invocation:
         """It stays open until the command ends."""
         from provisioning.workflows.context import Context
 
-        context = Context(site or self.site(), bmc_timeout=bmc_timeout)
+        context = Context(site or self.site(), bmc_timeout=bmc_timeout, command=self.command)
         context.notices = self.notices
         return click.get_current_context().with_resource(context)
 
@@ -125,14 +136,16 @@ class Invocation:
 
     @property
     def has_selection(self) -> bool:
-        return bool(self.host_ranges or self.racks or self.states or self.causes)
+        return bool(self.host_ranges or self.racks or self.of_profiles or self.states or self.causes)
 
     def chosen(self, context: Context, *, must_be_named: bool = False) -> list[Node]:
         from provisioning.workflows.fleet.status import select
 
         if must_be_named and not self.has_selection:
-            raise RackctlError("Name the nodes, as in gpu[001-008], or choose them with --rack, --state or --cause.")
-        return select(context, self.host_ranges, self.racks, self.states, self.causes)
+            raise RackctlError(
+                "Name the nodes, as in gpu[001-008], or choose them with --rack, --of-profile, --state or --cause."
+            )
+        return select(context, self.host_ranges, self.racks, self.states, self.causes, self.of_profiles)
 
     def only_node(self, context: Context) -> Node:
         if len(chosen := self.chosen(context, must_be_named=True)) != 1:
@@ -194,6 +207,7 @@ def invoked(
             before_command = click.get_current_context().find_root().params
             shared["folder"] = shared.get("folder") or before_command["folder"]
             shared["as_json"] |= before_command["as_json"]
+            shared["command"] = click.get_current_context().command_path.removeprefix("rackctl ")
             log = click.get_current_context().obj
             log.site, log.is_verbose = shared["folder"] or log.site, values.pop("verbose") or before_command["verbose"]
             return command(Invocation(**shared), **values)

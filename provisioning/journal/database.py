@@ -11,13 +11,13 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from provisioning.journal import format_5
+from provisioning.journal import format_5, format_6
 from provisioning.model.errors import RackctlError
 
 Stored = TypeVar("Stored")
-FIRST_RELEASED, VERSION = 4, 5
+FIRST_RELEASED, VERSION = 4, 6
 # Each takes a journal from that format to the next. One that has been released never changes.
-_UPGRADES = {4: format_5.upgrade}
+_UPGRADES = {4: format_5.upgrade, 5: format_6.upgrade}
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 _SCHEMA = (
     """CREATE TABLE nodes (
@@ -26,7 +26,8 @@ _SCHEMA = (
         node_state TEXT NOT NULL DEFAULT '{}', hold TEXT, updated REAL)""",
     "CREATE INDEX nodes_by_tag ON nodes (json_extract(node_state, '$.service_tag'))",
     """CREATE TABLE events (
-        id INTEGER PRIMARY KEY, at REAL NOT NULL, node TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL)""",
+        id INTEGER PRIMARY KEY, at REAL NOT NULL, node TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL,
+        operator TEXT, command TEXT)""",
     "CREATE INDEX events_by_node ON events (node, id)",
     "CREATE TABLE documents (node TEXT NOT NULL, kind TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (node, kind))",
     """CREATE TABLE verdicts (
@@ -36,6 +37,7 @@ _SCHEMA = (
     "CREATE TABLE power_ons (rack TEXT NOT NULL, at REAL NOT NULL)",
     "CREATE TABLE logins (endpoint TEXT PRIMARY KEY, uri TEXT NOT NULL, origin TEXT NOT NULL)",
     "CREATE TABLE replaced_passwords (endpoint TEXT PRIMARY KEY)",
+    "CREATE TABLE password_notes (endpoint TEXT PRIMARY KEY, note TEXT NOT NULL)",
     "CREATE TABLE refused_logins (endpoint TEXT NOT NULL, at REAL NOT NULL)",
     "CREATE TABLE rollout (plan TEXT NOT NULL, halted TEXT, failures_accepted INTEGER NOT NULL DEFAULT 0)",
     "CREATE TABLE halted_changes (change TEXT PRIMARY KEY, reason TEXT NOT NULL)",

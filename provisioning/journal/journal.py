@@ -2,20 +2,18 @@
 
 import fcntl
 import logging
-import os
 import sqlite3
-import struct
-import threading
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from enum import IntEnum
 from pathlib import Path
 from typing import Self
 
 from provisioning.journal.database import Database, Documents, dump
+from provisioning.journal.leases import BMC_LEASES, Leases, SiteLease
 from provisioning.journal.logins import OpenLogin, PasswordLog
+from provisioning.journal.operator import present_operator
 from provisioning.journal.outbox import Outbox
 from provisioning.journal.pins import Certificates, HostKeys
 from provisioning.journal.rollouts import CanaryLog, Rollouts
@@ -24,74 +22,42 @@ from provisioning.model.cables import FabricHistory, FabricIssue
 from provisioning.model.clock import Clock
 from provisioning.model.errors import working_in
 from provisioning.model.findings import Findings
+from provisioning.model.holder import Holder
 from provisioning.model.node_state import NodeState, Record
+from provisioning.model.permissions import private_mode
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.triage import Entry, ObservedVersions, PartsInventory, Timeline, TriageSnapshot
 
-_FLOCK = "hhqqi"
-_READERS_LEASES = 2**32
+__all__ = ["Journal", "SiteLease"]
 _RECORDS_AT_ONCE = 100
+_PASSWORD_LEASES = 2 * BMC_LEASES
 
 
-class _Leases:
-    """Each is the kernel's lock on one byte of a file, so it ends with its process."""
-
-    def __init__(self, path: Path) -> None:
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
-        self._held, self._lock = set[int](), threading.Lock()
-
-    def take(self, node_id: int) -> bool:
-        """False too if another thread has it, which the kernel would not tell."""
-        with self._lock, suppress(BlockingIOError, PermissionError):
-            if node_id not in self._held:
-                self._call(fcntl.F_OFD_SETLK, fcntl.F_WRLCK, node_id)
-                self._held.add(node_id)
-                return True
-        return False
-
-    def give_up(self, node_id: int) -> None:
-        with self._lock:
-            self._call(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, node_id)
-            self._held.discard(node_id)
-
-    def held_by_another(self, node_id: int) -> bool:
-        return self._call(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, node_id) != fcntl.F_UNLCK
-
-    def _call(self, command: int, kind: int, offset: int) -> int:
-        answer = fcntl.fcntl(self._descriptor, command, struct.pack(_FLOCK, kind, os.SEEK_SET, offset, 1, 0))
-        return int(struct.unpack(_FLOCK, answer)[0])
-
-    def close(self) -> None:
-        os.close(self._descriptor)
-
-
-class SiteLease(IntEnum):
-    """What one command at a time does for the whole site. The values are offsets that no node has as its id."""
-
-    ROLLOUT = 0
-    FABRIC = 2**31 - 2
-    TICKETS = 2**31 - 1
-
-
-def _keep_private(folder: Path) -> None:
+def _keep_private(folder: Path, *, is_shared: bool) -> None:
     """A restored or copied folder comes with any mode, and may lie in a git repository."""
     with working_in(folder):
         folder.mkdir(mode=0o700, exist_ok=True)
-        if folder.stat().st_mode & 0o777 != 0o700:
+        if not is_shared and folder.stat().st_mode & 0o2777 != 0o700:
             folder.chmod(0o700)
         if not (ignored := folder / ".gitignore").exists() or not ignored.stat().st_size:
             ignored.write_text("*\n")
 
 
 class Journal:
-    def __init__(self, folder: Path, clock: Clock | None = None) -> None:
-        self._clock = clock or Clock()
-        _keep_private(folder)
+    def __init__(
+        self, folder: Path, clock: Clock | None = None, command: str = "rackctl", *, is_shared: bool = False
+    ) -> None:
+        """The folder of a site that `is_shared` has been given to its group already."""
+        self._clock, self._command, self.operator = clock or Clock(), command, present_operator()
+        _keep_private(folder, is_shared=is_shared)
         # SQLite does not wait for a lock while it switches to WAL, so commands open it one at a time.
         with (folder / "opening.lock").open("w") as opening:
             fcntl.flock(opening, fcntl.LOCK_EX)
-            self._database = Database(folder / "journal.sqlite")
-        self._leases = _Leases(folder / "leases.lock")
+            if not (path := folder / "journal.sqlite").exists():
+                # SQLite would not let a group write. Its WAL gets the mode of this file.
+                path.touch(private_mode(path))
+            self._database = Database(path)
+        self._leases = Leases(folder / "leases.lock", self._clock, command, self.operator)
         self._leased: dict[str, int] = {}
         self.transaction = self._database.transaction
         self.outbox = Outbox(self._database, self._clock)
@@ -137,7 +103,8 @@ class Journal:
         is_driven = self._leases.held_by_another(row["id"])
         if status.state is State.RUNNING and not (is_driven or status.name in self._leased):
             status = replace(status, state=State.PENDING, detail="interrupted")
-        return Record(status, self._database.load(NodeState, row["node_state"], status.name), row["hold"], is_driven)
+        state = self._database.load(NodeState, row["node_state"], status.name)
+        return Record(status, state, row["hold"], is_driven, self._leases.holder(row["id"]) if is_driven else None)
 
     def names_with_tag(self, service_tag: str) -> list[str]:
         statement = "SELECT name FROM nodes WHERE json_extract(node_state, '$.service_tag') = ?"
@@ -170,6 +137,10 @@ class Journal:
     def end_site_lease(self, lease: SiteLease) -> None:
         self._leases.give_up(lease)
 
+    def site_lease_holder(self, lease: SiteLease) -> Holder | None:
+        """The other command that has it, if that is known."""
+        return self._leases.holder(lease) if self._leases.held_by_another(lease) else None
+
     def rollout_is_running(self) -> bool:
         return self._leases.held_by_another(SiteLease.ROLLOUT)
 
@@ -200,12 +171,15 @@ class Journal:
     def log(self, name: str, kind: str, text: str) -> None:
         logging.getLogger(__name__).debug("%s %s: %s", name, kind, text)
         self._database.run(
-            "INSERT INTO events (at, node, kind, text) VALUES (?, ?, ?, ?)", self._clock.now(), name, kind, text
+            "INSERT INTO events (at, node, kind, text, operator, command) VALUES (?, ?, ?, ?, ?, ?)",
+            *(self._clock.now(), name, kind, text, self.operator, self._command),
         )
 
     def events(self, name: str) -> list[Entry]:
         rows = self._database.run("SELECT * FROM events WHERE node = ? ORDER BY id", name)
-        return [Entry(row["at"], row["kind"], row["text"]) for row in rows]
+        return [
+            Entry(row["at"], row["kind"], row["text"], operator=row["operator"], command=row["command"]) for row in rows
+        ]
 
     def status_changes(self, name: str) -> list[tuple[float, str, str]]:
         """Each with its time, step and state."""
@@ -230,7 +204,7 @@ class Journal:
     @contextmanager
     def readers_ledger(self, endpoint: str) -> Iterator[OpenLogin | None]:
         """None while another command is reading that BMC, whose login is then not left over."""
-        place = _READERS_LEASES + zlib.crc32(endpoint.encode())
+        place = BMC_LEASES + zlib.crc32(endpoint.encode())
         if not self._leases.take(place):
             yield None
             return
@@ -238,3 +212,16 @@ class Journal:
             yield OpenLogin(self._database, f"{endpoint} read")
         finally:
             self._leases.give_up(place)
+
+    @contextmanager
+    def password_lease(self, endpoint: str, *, to_change_it: bool) -> Iterator[bool]:
+        """Yields whether it was free. Readers of a BMC share it, so that no password changes under their logins."""
+        place, leases = _PASSWORD_LEASES + zlib.crc32(endpoint.encode()), self._leases
+        take, give_up = (leases.take, leases.give_up) if to_change_it else (leases.share, leases.unshare)
+        if not take(place):
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            give_up(place)

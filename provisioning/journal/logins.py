@@ -1,7 +1,8 @@
 """BMC logins: which are open, which BMCs have the site's password, and when each refused one. It holds no password."""
 
-from provisioning.journal.database import Database
+from provisioning.journal.database import Database, dump
 from provisioning.model.clock import Clock
+from provisioning.model.password_note import PasswordNote
 
 _SAFE_REFUSALS = 2
 
@@ -19,6 +20,18 @@ class PasswordLog:
             self._database.run("INSERT OR IGNORE INTO replaced_passwords VALUES (?)", endpoint)
         elif not replaced:
             self._database.run("DELETE FROM replaced_passwords WHERE endpoint = ?", endpoint)
+
+    def note(self, endpoint: str) -> PasswordNote | None:
+        """None until the site's first rotation."""
+        rows = self._database.run("SELECT note FROM password_notes WHERE endpoint = ?", endpoint)
+        return self._database.load(PasswordNote, rows[0]["note"], endpoint) if rows else None
+
+    def notes(self) -> dict[str, PasswordNote]:
+        rows = self._database.run("SELECT * FROM password_notes")
+        return {row["endpoint"]: self._database.load(PasswordNote, row["note"], row["endpoint"]) for row in rows}
+
+    def set_note(self, endpoint: str, note: PasswordNote) -> None:
+        self._database.run("INSERT OR REPLACE INTO password_notes VALUES (?, ?)", endpoint, dump(PasswordNote, note))
 
     def count_refusal(self, endpoint: str) -> None:
         with self._database.transaction():

@@ -7,12 +7,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from provisioning.model.errors import working_in
+from provisioning.model.permissions import make_private_folder, private_mode
 
 
 class _PinFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir(mode=0o700, exist_ok=True)
+        make_private_folder(folder)
 
     def path(self, name: str) -> Path:
         return self._folder / quote(name, safe=":")
@@ -31,6 +32,7 @@ class _PinFiles:
             descriptor, draft = tempfile.mkstemp(dir=self._folder, prefix=".")
             try:
                 with os.fdopen(descriptor, "w") as file:
+                    os.fchmod(descriptor, private_mode(Path(draft)))
                     file.write(line + "\n")
                     file.flush()
                     os.fsync(descriptor)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
 from provisioning.model.findings import Findings
+from provisioning.model.holder import Holder
 from provisioning.model.jobs import JobKind
 from provisioning.model.status import NodeStatus
 from provisioning.model.triage import Remediation
@@ -284,3 +285,5 @@ class Record:
     """The reason, if an operator holds the node."""
     is_driven: bool = False
     """Another command has its lease."""
+    holder: Holder | None = None
+    """Which, if that is known."""

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from provisioning.model.password_note import PasswordNote
+
 
 class CertificatePins(Protocol):
     def pin_or_get(self, endpoint: str, fingerprint: str) -> str:
@@ -24,6 +26,12 @@ class PasswordMemory(Protocol):
         """Whether the site's password is the likelier one."""
 
     def set_replaced(self, endpoint: str, replaced: bool) -> None: ...
+
+    def note(self, endpoint: str) -> PasswordNote | None: ...
+
+    def notes(self) -> dict[str, PasswordNote]: ...
+
+    def set_note(self, endpoint: str, note: PasswordNote) -> None: ...
 
     def count_refusal(self, endpoint: str) -> None: ...
 

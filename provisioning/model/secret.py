@@ -30,10 +30,16 @@ class Login:
     """One that the BMC may still have, and that is to be replaced."""
     lacks_site_password: bool = False
     """`password` is the factory's, only because the variable with the site's is not set."""
+    new_password: Secret | None = None
+    """The one that is taking the place of `password`, which some BMCs may have already."""
+
+    @property
+    def site_passwords(self) -> list[Secret]:
+        return [self.password, *filter(None, [self.new_password])]
 
     @property
     def secrets(self) -> list[Secret]:
-        return [self.password, *filter(None, [self.factory_password])]
+        return [*self.site_passwords, *filter(None, [self.factory_password])]
 
 
 def redact(text: str, secrets: Iterable[Secret]) -> str:

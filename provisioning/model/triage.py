@@ -77,6 +77,9 @@ class Entry:
     message_id: str = ""
     health: Health | None = None
     part: str | None = None
+    operator: str | None = None
+    command: str | None = None
+    """These two are known of rackctl's own events."""
 
     def __str__(self) -> str:
         return f"{self.message_id}: {self.text}" if self.message_id else self.text

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from provisioning.workflows.bmc.capture import Captured
     from provisioning.workflows.bmc.jobs import Queue
     from provisioning.workflows.bmc.locate import Search
+    from provisioning.workflows.bmc.password import Rotation, RotationPlan
     from provisioning.workflows.bmc.power import PowerResult
 
 
@@ -59,3 +60,24 @@ def clearing_plan(queues: Sequence[Queue]) -> Output:
     if any(each.stuck for each in queues):
         notes.append("If a BMC refuses to delete a stuck job, and has no other job, its queue is cleared by force.")
     return job_queues(queues, *notes)
+
+
+def rotation_plan(plan: RotationPlan) -> Output:
+    planned = {node.name: "check" if node.name in plan.done else "change" for node in plan.order}
+    canary = plan.order[0].name
+    planned |= {canary: "canary"} if planned[canary] == "change" else {}
+    words = {"canary": "Change first, as the canary", "change": "Change", "check": "Only check the new password"}
+    rows = [(f"{words[action]}:", len(names), fold(names)) for action, names in grouped(planned.items()).items()]
+    skipped = grouped((name, each.reason) for name, each in plan.refusals.items())
+    lines = [*table(rows), *(f"Skip {fold(names)}: {reason}" for reason, names in skipped.items())]
+    lines.append(
+        "Only the BMCs' password changes. The hosts run on. Give the new one to whatever else logs in to them."
+    )
+    return Output({"plan": planned | {name: each.obstacle for name, each in plan.refusals.items()}}, lines)
+
+
+def rotation(result: Rotation) -> Output:
+    groups = grouped((each.name, each.has or "unknown") for each in result.nodes)
+    lines = table([("PASSWORD", "NODES"), *((has, fold(names)) for has, names in groups.items())])
+    nodes = ((each.name, {"password": each.has}, each.findings) for each in result.nodes)
+    return per_node(nodes, lines, ["", result.advice], old_password_needed_by=list(result.old_is_needed_by))

@@ -17,6 +17,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from provisioning.model.errors import traceback_of
+from provisioning.model.permissions import is_in_a_shared_site, make_private_folder, private_mode, use_umask
 from provisioning.model.secret import without_url_logins
 from provisioning.report.terminal import harmless
 
@@ -98,8 +99,11 @@ class DebugLog(logging.Handler):
             finally:
                 os.close(file)
         # Until a command has made `.rackctl`, this fails and the lines wait. No folder becomes a site by this log.
-        self.path.parent.mkdir(mode=0o700, exist_ok=True)
-        self._file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        if is_in_a_shared_site(self.path.parent):
+            # The command may have failed before it read site.yml.
+            use_umask(of_the_group=True)
+        make_private_folder(self.path.parent)
+        self._file = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, private_mode(self.path))
         self._unsaved.appendleft(self.heading)
         return self._file
 

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from provisioning.model.permissions import undo_sharing_outside
 from provisioning.model.status import State
 from provisioning.model.tickets import Route
 from provisioning.report.page import page
@@ -34,6 +35,7 @@ def write_report(overview: Overview, folder: Path, metrics_file: Path | None = N
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_text(text, encoding="utf-8", errors="replace", newline="")
+            undo_sharing_outside(draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from provisioning.model.findings import Finding, any_blocks
 from provisioning.model.names import fold
 from provisioning.model.status import State
 from provisioning.model.tickets import Route
+from provisioning.model.triage import Entry
 from provisioning.report import fabric, plans, repairs
 from provisioning.report.terminal import (
     Document,
@@ -102,10 +103,14 @@ def cure_plan(results: Sequence[Triaged], routes: Mapping[str, Route], plan: Bri
     return Output(output.document | {"plan": cures}, [*output.lines, "", *plans.bring_up(plan).lines])
 
 
+def _who(entry: Entry) -> str:
+    return f"{entry.operator} ({entry.command})" if entry.operator else ""
+
+
 def timeline(story: Story, most: int) -> Output:
     status, hidden = story.now.status, max(len(story.timeline) - most, 0)
     rows = [
-        (time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(each.at)), each.source, each)
+        (time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(each.at)), each.source, _who(each), each)
         for each in story.timeline[hidden:]
     ]
     lines = [f"{hidden} earlier lines are left out; --last shows more."] if hidden else []
@@ -117,6 +122,9 @@ def timeline(story: Story, most: int) -> Output:
     lines += [f"Ticket: {of.filing.url or of.key}, for {WHO[of.route]}" for of in story.tickets if not of.is_closed]
     lines.append(f"Next: {next_action(story.now)}")
     lines += [f"After the repair, run: {', then '.join(commands)}"] if (commands := _retest(story.now)) else []
-    entries = [{"at": iso_time(of.at or 0), "source": of.source, "text": str(of)} for of in story.timeline]
+    entries = [
+        {"at": iso_time(of.at or 0), "source": of.source, "text": str(of)} | values_of(of, "operator command")
+        for of in story.timeline
+    ]
     document = _node(story.now) | {"timeline": entries} | repairs.tickets(story.tickets).document
     return Output(document, lines, any_blocks(status.findings))

@@ -11,6 +11,7 @@ from enum import Enum, StrEnum, auto
 
 from provisioning.checks.infiniband import FABRIC_NO_SUBNET_MANAGER
 from provisioning.model.findings import Finding, Retest, merge, with_symptoms
+from provisioning.model.holder import locked_by
 from provisioning.model.node import Node
 from provisioning.model.node_state import (
     Lock,
@@ -77,6 +78,7 @@ class Operation(Enum):
     ROLL_OUT = auto()
     REMEDIATE = auto()
     LOAD = auto()
+    CHANGE_PASSWORD = auto()
     RECORD_CHECK = auto()
     """Storing what a command saw of a node that it does not drive."""
 
@@ -113,8 +115,8 @@ def refusal(node: Node, record: Record, operation: Operation) -> Refusal | None:
 def _driven(_node: Node, record: Record) -> Refusal | None:
     if not record.is_driven:
         return None
-    who = "a rollout" if is_in_a_rollout(record) else "another command"
-    return Refusal(Obstacle.DRIVEN, f"{who} is working on it", "Wait for that to end, then run this command again.")
+    advice = "Wait for that to end, then run this command again."
+    return Refusal(Obstacle.DRIVEN, f"it is {locked_by(record.holder)}", advice)
 
 
 def _being_changed(node: Node, record: Record) -> Refusal | None:
@@ -221,6 +223,7 @@ _GUARDS: dict[Operation, tuple[Callable[[Node, Record], Refusal | None], ...]] =
     Operation.ROLL_OUT: (held_by_an_operator, _another_server, _midway, _driven),
     Operation.REMEDIATE: (*_FREE, _not_a_failed_new_node),
     Operation.LOAD: _FREE,
+    Operation.CHANGE_PASSWORD: (_driven, held_by_an_operator, _another_server),
     Operation.RECORD_CHECK: (_being_changed, _another_server),
 }
 

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -10,8 +11,9 @@ from pathlib import Path
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold
 from provisioning.model.node import Node
+from provisioning.model.permissions import STATE_FOLDER
 from provisioning.model.profile import Profile
-from provisioning.model.secret import Login
+from provisioning.model.secret import Login, Secret
 from provisioning.site import strict_yaml
 from provisioning.site.settings import Settings
 from provisioning.site.sheet import read_sheet
@@ -30,7 +32,7 @@ class Site:
 
     @property
     def state_folder(self) -> Path:
-        return self.folder / ".rackctl"
+        return self.folder / STATE_FOLDER
 
     @property
     def private_key(self) -> Path | None:
@@ -43,6 +45,10 @@ class Site:
         if setting and not self.path(setting).is_file():
             raise RackctlError(f"{key} in site.yml names {self.path(setting)}, which is not a file. Fix the path.")
         return self.path(setting) if setting else None
+
+    def profile_name(self, node: Node) -> str | None:
+        """Also where the site was loaded without its profiles."""
+        return node.profile or self.settings.default_profile
 
     def profile_of(self, node: Node) -> Profile | None:
         return self.profiles.get(node.profile or "")
@@ -63,13 +69,30 @@ class Site:
         )
         replaces = bmc.replace_password and bool(not bmc.password.env or os.environ.get(bmc.password.env))
 
+        @cache
+        def new() -> Secret | None:
+            # Without it, a command can still work on the BMCs that have the old one.
+            with suppress(RackctlError):
+                return self.new_bmc_password()
+            return None
+
         def login(node: Node) -> Login:
             factory = node.password or common()
             if factory and not replaces:
                 return Login(user, factory, lacks_site_password=bmc.replace_password)
-            return Login(user, own(), None if factory == own() else factory)
+            known = (own(), new())
+            return Login(
+                user, own(), None if factory in known else factory, new_password=None if new() == own() else new()
+            )
 
         return {node.name: login(node) for node in nodes}
+
+    def new_bmc_password(self) -> Secret | None:
+        reference = self.settings.bmc.new_password
+        return reference.resolve(self.folder, "new BMC password") if reference else None
+
+    def with_present_settings(self) -> "Site":
+        return replace(self, settings=strict_yaml.load(self.folder / "site.yml", Settings))
 
 
 def load_site(

@@ -7,6 +7,7 @@ import yaml
 
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import expand, fold
+from provisioning.model.permissions import undo_sharing_outside
 from provisioning.model.rollout import KindName, RolloutPlan
 from provisioning.site import strict_yaml
 from provisioning.site.text_file import read_text
@@ -30,6 +31,7 @@ def write_plan(path: Path, plan: RolloutPlan) -> None:
     scratch = path.with_name(f".{path.name}.part")
     text = yaml.safe_dump(document, sort_keys=False, width=120, allow_unicode=True)
     scratch.write_text(_EXPLANATION.format(kind=plan.kind) + text, "utf-8")
+    undo_sharing_outside(scratch)
     scratch.replace(path)
 
 

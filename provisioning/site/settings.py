@@ -184,6 +184,7 @@ class Maas(Section):
 class Bmc(Section):
     user: str | None = None
     password: SecretReference = SecretReference(env="RACKCTL_BMC_PASSWORD")
+    new_password: SecretReference | None = None
     factory_password: SecretReference | None = None
     replace_password: bool = True
     ca_file: str | None = None
@@ -191,6 +192,10 @@ class Bmc(Section):
     ntp_servers: tuple[Address, ...] = Field(default=(), max_length=3)
     timezone: str | None = None
     firmware_transfer: Literal["upload", "pull"] = "upload"
+
+    @property
+    def passwords(self) -> list[SecretReference]:
+        return [self.password, *filter(None, (self.new_password, self.factory_password))]
 
 
 def _names_the_node(command: str) -> str:
@@ -333,6 +338,7 @@ class Settings(Section):
     columns: dict[str, str] = Field(default_factory=dict)
     default_profile: str | None = None
     cloud_init: str | None = None
+    group: str | None = Field(default=None, pattern=r"^[\w.@-]+( [\w.@-]+)*$")
     maas: Maas | None = None
     bmc: Bmc = Bmc()
     ssh: Ssh = Ssh()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from provisioning.model.encoding import encoding_of
 from provisioning.model.errors import RackctlError
+from provisioning.model.permissions import SHARED_FILE, is_in_a_shared_site
 
 LARGEST_FILE = 16 * 2**20
 
@@ -31,6 +32,7 @@ def require_new(path: Path) -> None:
 
 
 def write_new(path: Path, text: str, mode: int = 0o600) -> None:
+    mode = SHARED_FILE if is_in_a_shared_site(path) else mode
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="utf-8") as file:
         try:
             file.write(text)

@@ -9,18 +9,21 @@ import shlex
 import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from provisioning.drivers.schedulers.base import Scheduler
 from provisioning.journal.journal import Journal
 from provisioning.journal.pins import CertificatesInMemory
+from provisioning.journal.presence import Presence
 from provisioning.model.clock import Clock
 from provisioning.model.errors import RackctlError
 from provisioning.model.node import Node
+from provisioning.model.password_note import PasswordNote
 from provisioning.model.secret import Login, Secret
 from provisioning.site.folder import Site
+from provisioning.site.sharing import apply_group
 from provisioning.workflows.engine.executor import Executor, Item, Result, in_parallel
 
 if TYPE_CHECKING:
@@ -31,9 +34,13 @@ if TYPE_CHECKING:
     from provisioning.drivers.redfish.transport import BmcAccess
     from provisioning.drivers.ssh.client import SshClient
 
+_TIMEOUTS_FOR_A_CHANGE = 3
+
 
 class Context:
-    def __init__(self, site: Site, clock: Clock | None = None, bmc_timeout: float | None = None) -> None:
+    def __init__(
+        self, site: Site, clock: Clock | None = None, bmc_timeout: float | None = None, command: str = "rackctl"
+    ) -> None:
         self.site, self.settings, self.clock, self.cancel = site, site.settings, clock or Clock(), threading.Event()
         self.bmc_timeout = bmc_timeout or site.settings.bmc.timeout
         self.notices: list[str] = []
@@ -41,7 +48,14 @@ class Context:
         self.new_tickets = 0
         """How many this command has created in trackers. The cap holds however often it syncs."""
         self._logins: dict[str, Login] = {}
-        self._open = ExitStack()
+        self._later_logins: dict[PasswordNote, dict[str, Login]] = {}
+        self._rereading = threading.Lock()
+        self.command = command
+        """Its name, for the events and the locks."""
+        with ExitStack() as opened:
+            self._presence = opened.enter_context(closing(Presence(site.folder))) if site.has_settings_file else None
+            apply_group(site)
+            self._open = opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -51,7 +65,12 @@ class Context:
 
     @cached_property
     def journal(self) -> Journal:
-        return self._open.enter_context(Journal(self.site.state_folder, self.clock))
+        is_shared = self.settings.group is not None
+        return self._open.enter_context(Journal(self.site.state_folder, self.clock, self.command, is_shared=is_shared))
+
+    def is_alone(self) -> bool:
+        """Whether no other command runs on the site."""
+        return self._presence is None or self._presence.is_alone()
 
     @property
     def journal_if_site(self) -> Journal | None:
@@ -140,14 +159,38 @@ class Context:
     def secrets(self) -> set[Secret]:
         """Those that this command has read so far, to be kept out of what it saves."""
         of_maas = self.maas_api.secrets if "maas_api" in vars(self) else ()
-        return {*of_maas, *(each for login in list(self._logins.values()) for each in login.secrets)}
+        logins = [login for of in [self._logins, *self._later_logins.values()] for login in list(of.values())]
+        return {*of_maas, *(each for login in logins for each in login.secrets)}
+
+    def _present_login(self, node: Node) -> Login:
+        """If a rotation has changed the BMC's password since this command began, site.yml names the new one by now."""
+        login, memory = self.bmc_logins([node])[node.name], self.bmc_access.passwords
+        note = memory.note(str(node.endpoint)) if memory else None
+        if note is None or note.is_covered_by(login):
+            return login
+        with self._rereading, suppress(RackctlError):
+            if note not in self._later_logins:
+                self._later_logins[note] = self.site.with_present_settings().bmc_logins(self.site.nodes)
+            return self._later_logins[note].get(node.name, login)
+        return login
+
+    @contextmanager
+    def _between_password_changes(self, journal: Journal, node: Node) -> Iterator[None]:
+        """A change takes a few requests. If it takes much longer, the reader goes ahead, and tries both passwords."""
+        give_up = self.clock.monotonic() + _TIMEOUTS_FOR_A_CHANGE * self.bmc_timeout
+        while True:
+            with journal.password_lease(str(node.endpoint), to_change_it=False) as is_free:
+                if is_free or self.clock.monotonic() >= give_up:
+                    yield
+                    return
+            self.clock.sleep(0.1, self.cancel)
 
     def leased_session(self, node: Node) -> Session:
         """For the holder of the node's lease. It closes a login that a killed command left open."""
         from provisioning.drivers.redfish.session import Session
 
         ledger = self.journal.login_ledger(str(node.endpoint))
-        return Session(node.endpoint, self.bmc_logins([node])[node.name], self.bmc_access, ledger)
+        return Session(node.endpoint, self._present_login(node), self.bmc_access, ledger)
 
     @contextmanager
     def reading_session(self, node: Node) -> Iterator[Session]:
@@ -156,8 +199,9 @@ class Context:
 
         journal = self.journal_if_site
         with (
+            self._between_password_changes(journal, node) if journal else nullcontext(),
             journal.readers_ledger(str(node.endpoint)) if journal else nullcontext() as ledger,
-            Session(node.endpoint, self.bmc_logins([node])[node.name], self.bmc_access, ledger) as session,
+            Session(node.endpoint, self._present_login(node), self.bmc_access, ledger) as session,
         ):
             yield session
 

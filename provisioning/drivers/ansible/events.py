@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from provisioning.drivers.ansible.playbook import HostResult, Playbook, Report
 from provisioning.model.errors import working_in
+from provisioning.model.permissions import make_private_folder, private_mode
 from provisioning.model.secret import redact
 
 _QUOTED_LINE = re.compile(r" *(\d+( .*)?)?")
@@ -114,10 +116,11 @@ def logged_events(playbook: Playbook, on_task: Callable[[str, str], None]) -> It
             troubles.append(error)
 
     with working_in(playbook.log_folder):
-        playbook.log_folder.mkdir(mode=0o700, exist_ok=True)
+        make_private_folder(playbook.log_folder)
         with tempfile.NamedTemporaryFile(
             "w", buffering=1, encoding="utf-8", prefix=name, suffix=".log", dir=playbook.log_folder, delete=False
         ) as log:
+            os.fchmod(log.fileno(), private_mode(Path(log.name)))
             yield Events(playbook, os.path.relpath(log.name, playbook.site_folder), write, on_task)
         if troubles:
             raise troubles[0]

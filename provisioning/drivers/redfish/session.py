@@ -291,12 +291,12 @@ class Session:
         return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
 
     @contextmanager
-    def replacing_password(self) -> Iterator[None]:
-        self.passwords.expect(replaced=True)
+    def replacing_password(self, password: Secret) -> Iterator[None]:
+        self.passwords.expect(password)
         try:
             yield
         except (errors.Refused, errors.PasswordChangeRequired):
-            self.passwords.expect(replaced=False)
+            self.passwords.expect_no_change()
             raise
         finally:
             self.close()

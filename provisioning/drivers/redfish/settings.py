@@ -10,20 +10,22 @@ from provisioning.drivers.redfish.server import Server
 from provisioning.drivers.redfish.session import Session
 from provisioning.model.hardware import Controller, NicKind
 from provisioning.model.names import spellings
+from provisioning.model.secret import Secret
 from provisioning.model.section import matches
 
 _LINK_TYPES = {NicKind.INFINIBAND: "IB", NicKind.ETHERNET: "Ethernet"}
 
 
-def replace_password(control: Control) -> None:
-    """The next login reads it back."""
+def replace_password(control: Control, password: Secret | None = None) -> None:
+    """Without a `password`, the site's replaces the factory's. The next login reads it back."""
     session, tree = control.session, control.server().tree
     accounts = tree.members(tree.follow(tree.root, "AccountService"), "Accounts") or []
     account = next((each for each in accounts if text(each, "UserName") == session.login.user), None)
     if account is None:
         raise errors.Refused(f"the BMC lists no account of its own called '{session.login.user}'", 404)
-    with session.replacing_password():
-        control.session.patch(account, {"Password": session.login.password.value})
+    password = password or session.passwords.in_place_of_the_factory_one()
+    with session.replacing_password(password):
+        session.patch(account, {"Password": password.value})
 
 
 def can_replace_password_on_demand(session: Session) -> bool:
@@ -40,8 +42,9 @@ def replace_password_on_demand(control: Control) -> None:
         raise errors.Unsupported(
             "until its password is changed, only the account of the factory's user 'root' is known"
         )
-    proof, change = session.basic_credentials(), {dell_manager.FACTORY_PASSWORD_ATTRIBUTE: session.login.password.value}
-    with session.replacing_password():
+    password = session.passwords.in_place_of_the_factory_one()
+    proof, change = session.basic_credentials(), {dell_manager.FACTORY_PASSWORD_ATTRIBUTE: password.value}
+    with session.replacing_password(password):
         session.write_with(proof, "PATCH", dell_manager.ATTRIBUTES_URI, {"Attributes": change})
 
 

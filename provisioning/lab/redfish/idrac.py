@@ -95,7 +95,9 @@ class Idrac(RedfishService):
             return json_response(status | SUCCESS)
         if "identity.mismatch" in server.faults or "identity.swapped" in server.swapped_with or not server.service_tag:
             self.referee.record("identity", self.name, f"{request.method} {path} went to {server.service_tag}")
-        if server.is_someones and not self.must_change_password:
+        # A BMC that has the site's password is the site's to give another, whoever uses the host.
+        is_rotation = path.startswith(manager.ACCOUNTS) and self.login[1] != server.build.factory_password
+        if server.is_someones and not (self.must_change_password or is_rotation):
             self.referee.record("ownership", self.name, f"{request.method} {path} went to a machine in use")
         if request.method == "PATCH" and self._generation.number == 10 and not self._has_patched:
             self._has_patched = True
@@ -162,9 +164,14 @@ class Idrac(RedfishService):
     def _change_password(self, password: str) -> Response:
         if password == self.login[1] or len(password) > 40:
             return error(400, "SYS409", f"The value {password} is refused.")
-        self.login = (self.login[0], password)
+        if "bmc.strict_passwords" in self.troubles and len(password) < 24:
+            return error(400, "SYS409", f"The value {password} does not meet the password policy.")
+        if "bmc.ignores_password" in self.troubles:
+            return json_response(SUCCESS)
+        self.login = (self.login[0], password[:8] if "bmc.cuts_password" in self.troubles else password)
         self.server.faults.pop("quirk.forced_password_change", None)
-        self.logins.clear()
+        if "bmc.logins_outlive_password" not in self.troubles:
+            self.logins.clear()
         return json_response(SUCCESS)
 
     def _reset(self, kind: object) -> Response:

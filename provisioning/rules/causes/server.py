@@ -42,6 +42,9 @@ CAUSES: Causes = {
     "bmc.factory_password": (WARNING, INVESTIGATE,
         "Set the password that bmc.password in site.yml refers to. Then run `rackctl up NODE` for a new node, or "
         "`rackctl accept NODE` for one in service."),
+    "bmc.password_not_changed": (UNKNOWN, INVESTIGATE,
+        "The BMC still has the old password. Choose a new one that meets its rules (on an iDRAC, `racadm get "
+        "iDRAC.Security`), and run `rackctl bmc password NODE` again."),
     "bmc.clock_not_set": (WARNING, INVESTIGATE, "Set the time and NTP in the BMC's web page."),
     "identity.mismatch": (FAULT, INVESTIGATE,
         "Read the server's pull-out tag, and correct the sheet or the BMC's address. If the server or its board was "

@@ -87,7 +87,7 @@ def _secrets_at_hand(context: Context) -> list[Secret]:
     """They are not needed here, but a site's task could quote one, and it must then be redacted."""
     site = context.site
     secrets = [node.password for node in site.nodes if node.password]
-    for reference in filter(None, (site.settings.bmc.password, site.settings.bmc.factory_password)):
+    for reference in site.settings.bmc.passwords:
         with suppress(RackctlError):
             secrets.append(reference.resolve(site.folder, "BMC password"))
     with suppress(RackctlError):

@@ -9,6 +9,7 @@ from provisioning.workflows.engine.outcomes import Failed, Wait
 
 class Timer(Enum):
     OUTAGE = auto()
+    READERS = auto()
     DRAIN = auto()
     REJOIN = auto()
     POWER_ON = auto()

@@ -31,7 +31,7 @@ class FabricTask:
 def leasing_fabric(context: Context, *, waits: bool = False) -> AbstractContextManager[Journal]:
     if not context.site.has_settings_file:
         raise RackctlError(f"This needs a site, and there is no site.yml in {context.site.folder}. Run `rackctl init`.")
-    if_taken = "Another `rackctl fabric` command is running on this site. Wait for it to end."
+    if_taken = "The fabric is LOCKED. Wait for it to end."
     return leasing_site(context, SiteLease.FABRIC, _LONGEST_WAIT * waits, if_taken)
 
 

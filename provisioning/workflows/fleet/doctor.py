@@ -22,7 +22,12 @@ from provisioning.workflows.fabric import sources
 from provisioning.workflows.failures import as_finding
 from provisioning.workflows.node.assessment import require_known_silences
 from provisioning.workflows.node.bmc_update.updates import fetch_packages
-from provisioning.workflows.node.passwords import passwords_open_to_git, require_passwords
+from provisioning.workflows.node.passwords import (
+    may_have_the_old_password,
+    passwords_open_to_git,
+    require_passwords,
+    rotation_advice,
+)
 from provisioning.workflows.node.scheduler import needing_the_scheduler, require_visible_drains
 from provisioning.workflows.playbooks.inventory import group_names
 from provisioning.workflows.playbooks.runs import playbooks_of
@@ -126,6 +131,8 @@ class _Doctor:
         if self._site.settings.bmc.replace_password and (problem := passwords_open_to_git(self._site, log)):
             yield problem
         require_passwords(self._site, self._nodes)
+        if self._site.new_bmc_password():
+            yield _Caution(rotation_advice(may_have_the_old_password(self._context)))
 
     def packages(self) -> None:
         profiles = filter(None, map(self._site.profile_of, self._nodes))

@@ -29,7 +29,12 @@ def read_tickets(context: Context, nodes: Sequence[Node]) -> list[Ticket]:
 
 
 def select(
-    context: Context, host_ranges: Sequence[str], racks: Sequence[str], states: Sequence[str], causes: Sequence[str]
+    context: Context,
+    host_ranges: Sequence[str],
+    racks: Sequence[str],
+    states: Sequence[str],
+    causes: Sequence[str],
+    profiles: Sequence[str] = (),
 ) -> list[Node]:
     """A node must meet each kind of condition that is given, by any of its values."""
     site = context.site
@@ -39,12 +44,21 @@ def select(
         if unknown := [rack for rack in racks if rack.lower() not in known]:
             raise RackctlError(f"No node is in the rack '{unknown[0]}'. `rackctl nodes` lists the racks.")
         nodes = [node for node in nodes if (node.rack or "").lower() in map(str.lower, racks)]
+    if profiles:
+        _require_used(site, profiles)
+        nodes = [node for node in nodes if (site.profile_name(node) or "").lower() in map(str.lower, profiles)]
     for cause in causes:
         require_cause(cause, causes_of(site))
     if states or causes:
         statuses = read_statuses(context, nodes)
         nodes = [node for node, status in zip(nodes, statuses, strict=True) if _meets(status, states, causes)]
     return nodes
+
+
+def _require_used(site: Site, profiles: Sequence[str]) -> None:
+    used = {name.lower() for name in map(site.profile_name, site.nodes) if name}
+    if unused := [each for each in profiles if each.lower() not in used]:
+        raise RackctlError(f"No node has the profile '{unused[0]}'. `rackctl nodes` lists each node's profile.")
 
 
 def named(site: Site, host_ranges: Sequence[str]) -> list[Node]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from provisioning.journal.journal import Journal, SiteLease
 from provisioning.model.errors import RackctlError
+from provisioning.model.holder import Holder, locked_by
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.rules.lifecycle import Obstacle, Operation, Refusal
@@ -32,7 +33,11 @@ def take_nodes(
 def require_leases(journal: Journal, names: Collection[str]) -> None:
     """For a command that acts on all its nodes or on none."""
     if driven := set(names) - set(journal.lease(names)):
-        raise RackctlError(f"Another command is working on {fold(driven)}. Wait for it to end, or stop it with Ctrl-C.")
+        groups: dict[Holder | None, list[str]] = defaultdict(list)
+        for record in journal.records(sorted(driven)):
+            groups[record.holder].append(record.status.name)
+        locked = " ".join(f"{fold(of)} is {locked_by(holder)}." for holder, of in groups.items())
+        raise RackctlError(f"{locked} Wait for that to end, then run this command again.")
 
 
 @contextmanager
@@ -45,12 +50,17 @@ def leasing_all(journal: Journal, names: Collection[str]) -> Iterator[None]:
             journal.end_lease(name)
 
 
+def site_is_locked(journal: Journal, lease: SiteLease, if_taken: str) -> RackctlError:
+    """In `if_taken`, LOCKED stands for the words that name the other command."""
+    return RackctlError(if_taken.replace("LOCKED", locked_by(journal.site_lease_holder(lease))))
+
+
 @contextmanager
 def leasing_site(context: Context, lease: SiteLease, wait_seconds: float, if_taken: str) -> Iterator[Journal]:
     give_up = context.clock.monotonic() + wait_seconds
     while not context.journal.lease_site(lease):
         if context.clock.monotonic() >= give_up:
-            raise RackctlError(if_taken)
+            raise site_is_locked(context.journal, lease, if_taken)
         context.clock.sleep(0.1, context.cancel)
     try:
         yield context.journal

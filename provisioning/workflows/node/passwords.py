@@ -1,4 +1,4 @@
-"""Keeps factory passwords from staying on BMCs unnoticed, and live ones out of git."""
+"""Keeps factory passwords and old ones from staying on BMCs unnoticed, and live ones out of git."""
 
 import re
 import shutil
@@ -12,8 +12,10 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.names import fold
 from provisioning.model.node import Node
+from provisioning.model.password_note import PasswordNote
 from provisioning.rules.causes import finding
 from provisioning.site.folder import Site
+from provisioning.workflows.context import Context
 
 
 def require_passwords(site: Site, nodes: Sequence[Node]) -> None:
@@ -64,3 +66,33 @@ def factory_password_finding(session: Session, site: Site) -> list[Finding]:
     if not (is_factory and site.has_settings_file):
         return []
     return [finding("bmc.factory_password", "the BMC still has its factory password")]
+
+
+def password_notes(context: Context, nodes: Sequence[Node]) -> dict[str, PasswordNote]:
+    notes = context.journal.password_log(context.settings.limits.login_window).notes()
+    return {node.name: notes.get(str(node.endpoint), PasswordNote()) for node in nodes}
+
+
+def may_have_the_old_password(context: Context) -> list[str]:
+    """During a rotation: every node of the sheet whose BMC was not last seen with another."""
+    nodes = context.site.nodes
+    logins, notes = context.bmc_logins(nodes), password_notes(context, nodes)
+
+    def needs_it(name: str) -> bool:
+        note, login = notes[name], logins[name]
+        if note.is_sure and note.has is None:
+            # An `up` that began before the rotation would give it the old one.
+            return context.journal.record(name).is_driven
+        return login.new_password is not None and not note.has_the_new(login)
+
+    return list(filter(needs_it, notes))
+
+
+def rotation_advice(old_is_needed_by: Sequence[str]) -> str:
+    if old_is_needed_by:
+        names = fold(old_is_needed_by)
+        return f"Keep both passwords in site.yml: {names} may have the old one. Run `rackctl bmc password {names}`."
+    return (
+        "No BMC has the old password any more. "
+        "In site.yml, make bmc.password name the new one, and remove bmc.new_password."
+    )

@@ -179,6 +179,6 @@ class Relays:
 
 def _secret_files(site: Site) -> list[Path]:
     settings = site.settings
-    references = [settings.bmc.password, settings.bmc.factory_password, settings.maas and settings.maas.api_key]
+    references = [*settings.bmc.passwords, settings.maas and settings.maas.api_key]
     named = [settings.sheet, settings.ssh.private_key, *(each.file for each in references if each)]
     return [site.path(each) for each in named if each]

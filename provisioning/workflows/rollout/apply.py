@@ -13,7 +13,7 @@ from provisioning.rules.rollout_report import changes_of
 from provisioning.site.plan_file import default_path, read_plan
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.bmc_update.canaries import disproved_by, halts_of
-from provisioning.workflows.node.locks import leasing_site, require_leases
+from provisioning.workflows.node.locks import leasing_site, require_leases, site_is_locked
 from provisioning.workflows.node.scheduler import needing_the_scheduler, require_visible_drains
 from provisioning.workflows.node.task import Options
 from provisioning.workflows.rollout import planning
@@ -25,7 +25,7 @@ from provisioning.workflows.rollout.task import RolloutRun
 from provisioning.workflows.rollout.wave_scheduler import WaveScheduler
 from provisioning.workflows.tickets.filing import TicketFiler
 
-_ANOTHER_IS_RUNNING = "Another command is running the site's rollout. `rackctl firmware status` shows it."
+_ANOTHER_IS_RUNNING = "The site's rollout is LOCKED. `rackctl firmware status` shows it."
 
 
 def roll_out(
@@ -74,7 +74,7 @@ def _is_stale(context: Context, plan: RolloutPlan) -> bool:
 
 def _require_feasible(context: Context, request: RolloutRequest, planned: Planned) -> None:
     if context.journal.rollout_is_running():
-        raise RackctlError(_ANOTHER_IS_RUNNING)
+        raise site_is_locked(context.journal, SiteLease.ROLLOUT, _ANOTHER_IS_RUNNING)
     plan, present, groups = planned.plan, context.journal.rollouts.present(), planned.plan.group_by_node
     profiles = {node.name: node.profile for node in context.site.nodes}
     if unknown := [name for name, group in groups.items() if profiles.get(name) != group.profile]:

@@ -51,7 +51,7 @@ def require_sound_settings(site: Site) -> None:
 
 
 def _leasing_tickets(context: Context) -> AbstractContextManager[Journal]:
-    if_taken = "Another command is still writing tickets. Run `rackctl tickets sync` after it."
+    if_taken = "The tickets are still LOCKED. Run `rackctl tickets sync` after it."
     return leasing_site(context, SiteLease.TICKETS, _LONGEST_WAIT, if_taken)
 
 

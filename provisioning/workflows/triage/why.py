@@ -43,7 +43,7 @@ def tell_story(context: Context, node: Node, *, offline: bool = False) -> Story:
 
 def _own(journal: Journal, name: str) -> Iterator[Entry]:
     for each in journal.events(name):
-        yield Entry(each.at, _SOURCES.get(each.source, "rackctl"), _WORDS.get(each.source, "") + each.text)
+        yield replace(each, source=_SOURCES.get(each.source, "rackctl"), text=_WORDS.get(each.source, "") + each.text)
     for verdict in journal.verdicts.history(name):
         causes = ", ".join(dict.fromkeys(each.cause for each in verdict.findings if each.blocks))
         repeats = f" ({verdict.checks} checks)" if verdict.checks > 1 else ""
