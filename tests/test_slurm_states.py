@@ -5,10 +5,11 @@ import shlex
 
 import pytest
 
-from provisioning.drivers.schedulers.base import SchedulerError, SchedulerState
+from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.drivers.schedulers.slurm import Slurm
 from provisioning.model.clock import Clock
 from provisioning.model.errors import RackctlError
+from provisioning.model.scheduling import SchedulerState
 from provisioning.model.status import NodeStatus
 from provisioning.site.folder import load_site
 from provisioning.workflows.context import Context
@@ -115,11 +116,15 @@ def answering(tmp_path, states, queue=""):
 @pytest.mark.parametrize(
     ("state", "reason", "expected"),
     [
-        ("idle+cloud+powered_down", "none", SchedulerState(True)),
+        ("idle+cloud+powered_down", "none", SchedulerState(True, is_powered_down=True)),
         ("idle+maintenance+reserved+planned", "none", SchedulerState(True)),
         ("idle+drain+maintenance", "mine", SchedulerState(False, None, "mine")),
         ("idle+completing", "none", SchedulerState(True, "its jobs, as it is idle+completing")),
-        ("mixed+drain", "rackctl:repair", SchedulerState(False, "its jobs, as it is mixed+drain")),
+        (
+            "mixed+drain",
+            "rackctl:repair",
+            SchedulerState(False, "its jobs, as it is mixed+drain", our_reason="rackctl:repair"),
+        ),
         ("down+not_responding", "Not responding", SchedulerState(False, None, "Not responding", True, True)),
         ("unknown+drain", "mine", SchedulerState(False, None, "mine", True, False)),
         ("idle+drain+invalid_reg", "Low RealMemory", SchedulerState(False, None, "Low RealMemory", True, False)),

@@ -12,7 +12,22 @@ from typing import NoReturn
 
 import click
 
-from provisioning.cli import audit, bmc, fabric, health, init, lab, reimage, rollouts, site, status, tickets, triage, up
+from provisioning.cli import (
+    audit,
+    bmc,
+    fabric,
+    health,
+    init,
+    lab,
+    reimage,
+    rollouts,
+    site,
+    status,
+    tickets,
+    triage,
+    up,
+    watch,
+)
 from provisioning.cli.invocation import CANNOT_RUN, INTERRUPTED, JSON, SITE, VERBOSE, tell
 from provisioning.cli.stopping import stop_cleanly
 from provisioning.lab.errors import LabError
@@ -32,7 +47,7 @@ _SECTIONS: dict[str, tuple[click.Command, ...]] = {
         audit.profile,
     ),
     "Bring up a rack": (up.up, up.hold, up.adopt, up.configure, bmc.bmc),
-    "Repair": (triage.triage, tickets.tickets, reimage.accept, reimage.reimage),
+    "Repair": (watch.watch, watch.drain, watch.resume, triage.triage, tickets.tickets, reimage.accept, reimage.reimage),
     "Keep the records": (site.site,),
     "Roll out": (rollouts.bios, rollouts.firmware),
     "Prove": (health.health, health.burn_in, health.explain, fabric.fabric),

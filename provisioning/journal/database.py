@@ -152,8 +152,11 @@ class Documents(Generic[Stored]):
         return self._database.load(self._kind, rows[0]["body"], node) if rows else None
 
     def all(self) -> list[Stored]:
+        return list(self.by_node().values())
+
+    def by_node(self) -> dict[str, Stored]:
         rows = self._database.run("SELECT node, body FROM documents WHERE kind = ? ORDER BY node", self._name)
-        return [self._database.load(self._kind, row["body"], row["node"]) for row in rows]
+        return {row["node"]: self._database.load(self._kind, row["body"], row["node"]) for row in rows}
 
     def set(self, node: str, document: Stored) -> None:
         body = dump(self._kind, document)

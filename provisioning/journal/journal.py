@@ -18,6 +18,7 @@ from provisioning.journal.outbox import Outbox
 from provisioning.journal.pins import Certificates, HostKeys
 from provisioning.journal.rollouts import CanaryLog, Rollouts
 from provisioning.journal.verdicts import Verdicts
+from provisioning.journal.watch import WatchRecords
 from provisioning.model.cables import FabricHistory, FabricIssue
 from provisioning.model.clock import Clock
 from provisioning.model.errors import working_in
@@ -25,6 +26,7 @@ from provisioning.model.findings import Findings
 from provisioning.model.holder import Holder
 from provisioning.model.node_state import NodeState, Record
 from provisioning.model.permissions import private_mode
+from provisioning.model.scheduling import SchedulerReading
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.triage import Entry, ObservedVersions, PartsInventory, Timeline, TriageSnapshot
 
@@ -70,6 +72,8 @@ class Journal:
         self.remote_logs = Documents(self._database, Timeline, "timeline")
         self.fabric_issues = Documents(self._database, FabricIssue, "fabric_case")
         self.fabric_history = Documents(self._database, FabricHistory, "fabric_memory")
+        self.scheduler_readings = Documents(self._database, SchedulerReading, "scheduler_state")
+        self.watch = WatchRecords(self._database)
         self.certificates = Certificates(folder / "certificates")
         self.host_keys = HostKeys(folder / "known_hosts")
 

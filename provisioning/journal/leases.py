@@ -24,6 +24,7 @@ class SiteLease(IntEnum):
     """What one command at a time does for the whole site. The values are offsets that no node has as its id."""
 
     ROLLOUT = 0
+    WATCH = 2**31 - 9
     FABRIC = 2**31 - 2
     TICKETS = 2**31 - 1
 

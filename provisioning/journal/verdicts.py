@@ -30,6 +30,11 @@ class Verdicts:
         rows = self._database.run("SELECT * FROM verdicts WHERE node = ? ORDER BY id DESC LIMIT 1", name)
         return self._verdict(rows[0]) if rows else None
 
+    def last_checks(self) -> dict[str, float]:
+        """The time of each node's latest check."""
+        rows = self._database.run("SELECT node, last_at, max(id) FROM verdicts GROUP BY node")
+        return {row["node"]: row["last_at"] for row in rows}
+
     def history(self, name: str, since: float = 0) -> list[Verdict]:
         """Oldest first."""
         statement = "SELECT * FROM verdicts WHERE node = ? AND last_at >= ? ORDER BY id"

@@ -161,7 +161,7 @@ class Floor:
             raise LabError(f"{fault} cannot be at '{part}'. Its parts are: {', '.join(parts) or 'none'}.")
         server.faults[fault] = part or (self._chance.choice(parts) if parts else None)
         match fault:
-            case "link.down" | "switch.down" if server.system_is_up:
+            case "link.down" | "switch.down" | "node.frozen" if server.system_is_up:
                 self.sshd.follow(server)
             case "link.swapped" | "identity.swapped":
                 await self._pair_up(fault)
@@ -238,14 +238,16 @@ class Floor:
         server = self.server(name)
         mended = {fault for fault in server.faults if fault not in faults.QUIRKS}
         server.faults = {fault: part for fault, part in server.faults.items() if fault not in mended}
-        if any(faults.KINDS[fault].inside for fault in mended):
+        # Nobody opens a server for an Xid, unless a reboot has not helped.
+        reseats_a_gpu = "gpu.xid" in mended and "gpu.xid" in server.faults_at_last_post
+        if reseats_a_gpu or any(faults.KINDS[fault].inside for fault in mended):
             server.power_off()
         if "bios.foreign_change" in mended:
             server.bios.pending.clear()
         if "bmc.foreign_job" in mended and (job := server.jobs.first_in(*jobs.UNFINISHED)):
             server.jobs.delete(job)
         self.scheduler.end_job(name)
-        if mended & {"link.down", "switch.down"}:
+        if mended & {"link.down", "switch.down", "node.frozen"}:
             self.sshd.follow(server)
         moved = [server] if "bmc.unreachable" in mended else []
         while server.swapped_with:

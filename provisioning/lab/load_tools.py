@@ -28,6 +28,8 @@ def stress(server: Server, command: str, by_address: Mapping[str, Server]) -> tu
 
     if "node.runs_job" in server.faults:
         server.referee.record("jobs", server.name, "it was put under load while it ran a job")
+    if "node.lacks_pytorch" in server.faults:
+        return 1, "PyTorch cannot be used here: No module named 'torch'"
     hosts = command.partition(" --hosts ")[2].split()
     start = {"event": "start", "loaded": 0 if hosts else len(gpu_tools.present(server)), "reduces": True}
     faults = {fault for host in hosts if host in by_address for fault in by_address[host].faults}

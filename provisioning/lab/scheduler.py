@@ -8,6 +8,7 @@ COMMANDS = {
     "busy": "find lab/jobs -name {node} -printf a-job",
     "resume": "rm -f lab/drained/{node}",
     "down": "ls lab/drained",
+    "allocated": "ls lab/jobs",
 }
 
 

@@ -15,6 +15,7 @@ from provisioning.lab.jobs import AWAITS_REBOOT, DEAD, Job, Queue
 from provisioning.lab.referee import Referee
 
 _WATCHED = ("psu.failed", "psu.input_lost", "thermal.overheating")
+_UNTIL_THE_NEXT_BOOT = ("gpu.xid_once", "node.frozen")
 _NETWORK_DEVICES = {"Pxe": "PxeDev1", "UefiHttp": "HttpDev1"}
 
 
@@ -91,7 +92,7 @@ class Server:
     def is_reachable(self) -> bool:
         port = self.build.cabled_port
         has_its_mac = self.system is not None and self.system.mac in (None, self.build.mac(port))
-        return self.system_is_up and has_its_mac and self.has_link(port)
+        return self.system_is_up and has_its_mac and self.has_link(port) and "node.frozen" not in self.faults
 
     @property
     def unpowered(self) -> list[str]:
@@ -157,6 +158,8 @@ class Server:
 
     def _finish_post(self) -> None:
         self.history.posts += 1
+        for fault in _UNTIL_THE_NEXT_BOOT:
+            self.faults.pop(fault, None)
         self.faults_at_last_post = dict(self.faults)
         self.port_modes_at_last_post = dict(self.port_modes)
         self.bios.list_boot_options()

@@ -28,10 +28,12 @@ _REAL_DEADLINES = {
     "rejoin": 900,
 }
 _REAL_POLLING = {"power": 5, "bmc": 20, "maas": 30, "ssh": 10, "scheduler": 30}
+_REAL_WATCH = {"interval": 300, "silent_for": 120, "off_for": 900}
 # Simulated time can be sped up, but the processor cannot.
 _SHORTEST_DEADLINE = 45
 _SHORTEST_POLL = 0.1
 _SHORTEST_BATCH = 5
+_SHORTEST_WAIT = 0.5
 _REHEARSED = (
     "Roles were rehearsed, not applied: their arguments were validated and their templates rendered for each node."
 )
@@ -150,6 +152,7 @@ def _settings(floor: Floor) -> dict[str, Any]:
         "scheduler": {"commands": scheduler.COMMANDS},
         "triage": {"batch_wait": round(max(90 / speed, _SHORTEST_BATCH), 2)},
         "rollout": {"soak": round(1800 / speed, 2)},
+        "watch": {name: round(max(real / speed, _SHORTEST_WAIT), 2) for name, real in _REAL_WATCH.items()},
         "deadlines": {name: round(max(real / speed, _SHORTEST_DEADLINE)) for name, real in _REAL_DEADLINES.items()},
         "polling": {name: round(max(real / speed, _SHORTEST_POLL), 3) for name, real in _REAL_POLLING.items()},
     }

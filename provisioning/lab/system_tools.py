@@ -25,6 +25,7 @@ def kernel_log(server: Server) -> str:
         lines.append(f"<4>[   58.201133] NVRM: {complaint}")
     for fault, message in (
         ("gpu.xid", "119, pid=1, Timeout waiting for RPC from GSP0!"),
+        ("gpu.xid_once", "119, pid=1, Timeout waiting for RPC from GSP0!"),
         ("quirk.job_xid", "31, pid=7"),
     ):
         if slot := server.faults.get(fault):

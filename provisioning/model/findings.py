@@ -26,6 +26,8 @@ class Retest(StrEnum):
 
     MENDED = "mended"
     BURN_IN = "burn_in"
+    ACCEPT = "accept"
+    RESUME = "resume"
 
 
 # Short names, for tables of causes.

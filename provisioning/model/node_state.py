@@ -214,6 +214,35 @@ class Failure:
     findings: Findings
 
 
+@dataclass(frozen=True)
+class FaultDrain:
+    """`watch` took the node out of service. It lasts until the node is given back."""
+
+    cause: str
+    at: float
+    is_restarting: bool = False
+    """`watch` has begun a remediation or a power-on, and has not checked the node since."""
+    was_off: bool = False
+    """Somebody else has had it switched off since it was last retested, as a technician does."""
+    power_ons: list[float] = field(default_factory=list)
+    failed_loads: int = 0
+
+
+@dataclass(frozen=True)
+class OperatorDrain:
+    reason: str
+    is_confirmed: bool = False
+    """It was read back, so if the node takes jobs now, somebody has resumed it."""
+
+
+@dataclass(frozen=True)
+class PowerOrder:
+    """The last `bmc power`, until the node is seen to answer again."""
+
+    at: float
+    leaves_it_off: bool
+
+
 class Lock(StrEnum):
     """Who has locked the node's machine in MAAS."""
 
@@ -241,6 +270,13 @@ class NodeState:
     """Its last `configure` had not finished when a refit or a reimage took it."""
     drained: bool = False
     """We drained it, and `up` resumes it once it passes. A rollout's own drain is in `maintenance`."""
+    fault_drain: FaultDrain | None = None
+    """Set only beside `drained`."""
+    operator_drain: OperatorDrain | None = None
+    """By `rackctl drain`. Only `rackctl resume` undoes it."""
+    power_order: PowerOrder | None = None
+    returns: list[float] = field(default_factory=list)
+    """When `watch` last gave it back."""
     lock: Lock | None = None
     retesting: Failure | None = None
     """The last failure, until the retest has passed its step."""

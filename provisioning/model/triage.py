@@ -16,6 +16,7 @@ from provisioning.model.section import Patterns, Section, checked_regex, matches
 
 class Remediation(StrEnum):
     RETRY = "retry"
+    REBOOT = "reboot"
     BMC_RESET = "bmc reset"
     AC_CYCLE = "ac cycle"
 

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding, Severity
 from provisioning.model.names import expand
+from provisioning.model.scheduling import SchedulerReading
 from provisioning.model.section import Section
 from provisioning.model.status import State
 
@@ -60,6 +61,10 @@ class Source(StrEnum):
     TRIAGE = "triage"
     REPAIRS = "repairs"
     """Faults that show only once. They last until somebody runs `health --mended`."""
+    PARTS = "parts"
+    """The comparison of serial numbers before a node is given back."""
+    LOAD = "load"
+    """The short load before a node is given back."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,16 @@ class NodeHealth:
     step: str
     state: State
     measured: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What every view shows of a node beside its status."""
+
+    fit: Fit = Fit.UNKNOWN
+    checked_at: float | None = None
+    warnings: tuple[str, ...] = ()
+    scheduler: SchedulerReading | None = None
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,14 @@
-"""The files of `report`: the page, an acceptance sheet, and metrics for the node exporter's textfile collector."""
+"""The files of `report`: the page, an acceptance sheet and the metrics."""
 
 import csv
 import io
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from provisioning.model.permissions import undo_sharing_outside
 from provisioning.model.status import State
-from provisioning.model.tickets import Route
+from provisioning.report.metrics import metrics
 from provisioning.report.page import page
 from provisioning.report.terminal import harmless, iso_time
 from provisioning.workflows.fleet.overview import NodeOverview, Overview
@@ -68,41 +66,3 @@ def acceptance_sheet(overview: Overview) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([_COLUMNS, *([*map(_as_text, _row(each))] for each in overview.nodes)])
     return text.getvalue()
-
-
-def _gauge(name: str, meaning: str, samples: Iterable[tuple[Mapping[str, object], float]]) -> list[str]:
-    def quoted(value: object) -> str:
-        return re.sub(r'["\\]', r"\\\g<0>", harmless(str(value or "")).replace("\n", " "))
-
-    lines = [f"# HELP rackctl_{name} {meaning}", f"# TYPE rackctl_{name} gauge"]
-    for labels, value in samples:
-        pairs = ",".join(f'{key}="{quoted(each)}"' for key, each in labels.items())
-        lines.append(f"rackctl_{name}{f'{{{pairs}}}' if pairs else ''} {value:.0f}")
-    return lines
-
-
-def metrics(overview: Overview) -> str:
-    nodes = overview.nodes
-    states, routes = Counter(each.status.state for each in nodes), Counter(each.route for each in overview.open_tickets)
-    causes = Counter(cause for each in nodes for cause in {one.cause for one in each.status.findings if one.blocks})
-    places = (({"node": each.node.name, "rack": each.node.rack, "state": each.status.state}, 1) for each in nodes)
-    failing = (({"cause": cause}, count) for cause, count in causes.items())
-    drifting = sum(bool(each.versions and each.versions.drift) for each in nodes)
-    disabled = sum(each.stage.is_out for each in overview.cases)
-    totals = {
-        "repeat_offenders": ("Nodes that fail again and again.", sum(each.is_repeat_offender for each in nodes)),
-        "drifting_nodes": ("Nodes whose firmware or BIOS values differ.", drifting),
-        "fabric_faults": ("Cases of the fabric that have a fault.", sum(bool(each.faults) for each in overview.cases)),
-        "fabric_ports_disabled": ("Fabric ports that rackctl has disabled.", disabled),
-        "service_seconds": ("Time in service, summed over the nodes.", sum(each.service.seconds for each in nodes)),
-        "service_failures": ("Failures of nodes in service.", sum(each.service.failures for each in nodes)),
-        "report_timestamp_seconds": ("When this was written.", overview.at),
-    }
-    lines = [
-        *_gauge("nodes", "Nodes in each state.", (({"state": each}, states[each]) for each in State)),
-        *_gauge("node_state", "1 for the state that a node is in.", places),
-        *_gauge("failing_nodes", "Nodes that have each cause.", failing),
-        *_gauge("open_tickets", "Tickets that are not closed.", (({"route": each}, routes[each]) for each in Route)),
-        *(line for name, (meaning, value) in totals.items() for line in _gauge(name, meaning, [({}, value)])),
-    ]
-    return "\n".join([*lines, ""])

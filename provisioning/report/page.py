@@ -12,22 +12,16 @@ import jinja2
 from provisioning.model.findings import first_blocking_cause
 from provisioning.model.names import fold, natural_order
 from provisioning.model.status import STEP_NAMES, State
-from provisioning.report.terminal import grouped, harmless
+from provisioning.model.watch import Party
+from provisioning.report.terminal import duration, grouped, harmless
 from provisioning.report.triage import WHO
 from provisioning.rules.overview import mean_time_between_failures
 from provisioning.rules.tickets.wording import earlier_repair
-from provisioning.workflows.fleet.overview import NodeOverview, Overview
+from provisioning.workflows.fleet.overview import AVAILABILITY_DAYS, DAY, REPAIR_DAYS, NodeOverview, Overview
 
 _SHORTEST_RACK = 42
 _TALLEST_SERVER = 6
 _TICKS = 4
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}" if seconds >= 10 * size else f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.0f} s"
 
 
 def _moment(at: float | None) -> str:
@@ -78,6 +72,25 @@ def _drift(nodes: Sequence[NodeOverview]) -> dict[str, Any]:
     }
 
 
+def _morning(overview: Overview) -> dict[str, Any]:
+    """The same event on several nodes in the same minute is one line."""
+    events = [(name, (at // 60 * 60, text)) for at, name, text in overview.events]
+    for ticket in {each.key: each for node in overview.nodes for each in node.tickets}.values():
+        for at, what in ((ticket.opened_at, "opened"), (ticket.closed_at, "closed")):
+            if at and overview.at - at < DAY:
+                events += [(name, (at // 60 * 60, f"{what} the ticket {ticket.key}")) for name in ticket.nodes]
+    waiting = grouped((each.node.name, (party, why)) for each, party, why in overview.waiting)
+    heartbeat = overview.heartbeat
+    return {
+        "events": sorted(grouped(events).items(), key=lambda each: each[0][0]),
+        "waiting": sorted(waiting.items(), key=lambda each: list(Party).index(each[0][0])),
+        "spares": [each.node.name for each in overview.nodes if each.is_spare],
+        "knows_spares": overview.knows_spares,
+        "is_stalled": heartbeat is not None and overview.at - heartbeat.at > 3 * heartbeat.interval,
+        "days": {"availability": AVAILABILITY_DAYS, "repair": REPAIR_DAYS},
+    }
+
+
 def page(overview: Overview) -> str:
     nodes = overview.nodes
     jinja = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined)
@@ -95,6 +108,7 @@ def page(overview: Overview) -> str:
         overview=overview,
         states=[(each, states[each]) for each in (State.READY, State.FAILED, State.HELD, State.RUNNING, State.PENDING)],
         steps=STEP_NAMES[:-1],
+        morning=_morning(overview),
         racks=_racks(nodes),
         timeline=_timeline(nodes),
         causes=sorted(grouped(pairs).items(), key=lambda each: -len(each[1])),

@@ -24,6 +24,8 @@ _ACTIONS = {
     "off": "Power off",
     "cycle": "Power cycle",
     "ready": "Skip, already ready",
+    "drained": "Skip, drained by somebody else",
+    "in service": "Skip, already in service",
     "known": "Skip, already managed by rackctl",
     "held": "Skip, on hold",
     "driven": "Skip, locked by another command",

@@ -10,6 +10,7 @@ from provisioning.model.status import State
 from provisioning.model.tickets import Route
 from provisioning.model.triage import Entry
 from provisioning.report import fabric, plans, repairs
+from provisioning.report.conditions import condition_json
 from provisioning.report.terminal import (
     Document,
     Output,
@@ -126,5 +127,6 @@ def timeline(story: Story, most: int) -> Output:
         {"at": iso_time(of.at or 0), "source": of.source, "text": str(of)} | values_of(of, "operator command")
         for of in story.timeline
     ]
-    document = _node(story.now) | {"timeline": entries} | repairs.tickets(story.tickets).document
+    document = _node(story.now) | condition_json(story.condition) | {"timeline": entries}
+    document |= repairs.tickets(story.tickets).document
     return Output(document, lines, any_blocks(status.findings))

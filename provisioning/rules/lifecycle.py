@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
 
 from provisioning.checks.infiniband import FABRIC_NO_SUBNET_MANAGER
-from provisioning.model.findings import Finding, Retest, merge, with_symptoms
+from provisioning.model.findings import Finding, Retest, Severity, merge, with_symptoms
 from provisioning.model.holder import locked_by
 from provisioning.model.node import Node
 from provisioning.model.node_state import (
@@ -20,7 +20,9 @@ from provisioning.model.node_state import (
     Record,
     Wipe,
 )
+from provisioning.model.scheduling import SchedulerReading
 from provisioning.model.status import CONFIGURE, FIRST_STEP, LAST_STEP, VERIFY, NodeStatus, State
+from provisioning.model.verdicts import Condition, Fit
 from provisioning.rules.causes import finding
 
 ENDED = (State.FAILED, State.HELD)
@@ -64,7 +66,8 @@ def is_unavailable(record: Record) -> bool:
 def is_taken_out(record: Record) -> bool:
     """By rackctl, so that it gets no jobs."""
     state = record.state
-    return state.drained or state.maintenance.drained or state.maintenance.is_changed or state.reprovision is not None
+    is_drained = state.drained or state.maintenance.drained or state.operator_drain is not None
+    return is_drained or state.maintenance.is_changed or state.reprovision is not None
 
 
 # May this be done to it?
@@ -79,6 +82,8 @@ class Operation(Enum):
     REMEDIATE = auto()
     LOAD = auto()
     CHANGE_PASSWORD = auto()
+    KEEP_IN_SERVICE = auto()
+    """Draining it for a fault, repairing it remotely, or giving it back."""
     RECORD_CHECK = auto()
     """Storing what a command saw of a node that it does not drive."""
 
@@ -201,6 +206,20 @@ def _left_to_configure(_node: Node, record: Record) -> Refusal | None:
     return Refusal(Obstacle.CONFIGURE, "its last `configure` did not finish", "Run `rackctl configure NODE`.")
 
 
+def _not_left_in_service(_node: Node, record: Record) -> Refusal | None:
+    if is_in_a_rollout(record):
+        return Refusal(Obstacle.ROLLOUT, "it has failed in a rollout", "Run `rackctl firmware skip NODE` first.")
+    if record.state.reprovision:
+        return _not_ready("a `reimage` or `accept` of it is unfinished")
+    return None if record.state.was_ready else _not_ready("it has never been ready")
+
+
+def unfinished_configure(record: Record) -> Refusal | None:
+    if record.status.step in (VERIFY, LAST_STEP) and not record.state.owes_configure:
+        return None
+    return Refusal(Obstacle.CONFIGURE, "its last `configure` did not finish", "Run `rackctl configure NODE`.")
+
+
 def _may_be_off(status: NodeStatus) -> bool:
     """`configure` has no BMC to switch it on with."""
     return any(each.cause == "ssh.unreachable" for each in with_symptoms(status.findings))
@@ -224,6 +243,7 @@ _GUARDS: dict[Operation, tuple[Callable[[Node, Record], Refusal | None], ...]] =
     Operation.REMEDIATE: (*_FREE, _not_a_failed_new_node),
     Operation.LOAD: _FREE,
     Operation.CHANGE_PASSWORD: (_driven, held_by_an_operator, _another_server),
+    Operation.KEEP_IN_SERVICE: (*_FREE, _not_left_in_service),
     Operation.RECORD_CHECK: (_being_changed, _another_server),
 }
 
@@ -271,6 +291,9 @@ def present_status(node: Node, record: Record) -> NodeStatus:
     status, state = record.status, record.state
     if (cause := _under_way(record)) is not None:
         status = replace(status, findings=(*status.findings, finding(cause, "it is being taken out of service")))
+    if state.operator_drain:
+        drained = finding("node.drained", f"drained by an operator: {state.operator_drain.reason}")
+        status = replace(status, findings=(*status.findings, drained))
     if (doubt := tag_conflict(node, state) or _unconfirmed_bmc(node, state)) and status.state is not State.RUNNING:
         step, findings = VERIFY if status.step == LAST_STEP else status.step, merge([doubt, *status.findings])
         return replace(status, step=step, state=State.FAILED, findings=findings, detail="")
@@ -291,6 +314,17 @@ def shown_status(node: Node, record: Record) -> NodeStatus:
     if record.hold is None:
         return status
     return replace(status, state=State.HELD, findings=(*status.findings, hold_finding(record.hold)), detail="")
+
+
+def condition_of(node: Node, record: Record, checked_at: float | None, scheduler: SchedulerReading | None) -> Condition:
+    """A node is fit only by a check of the system that it runs now."""
+    status = present_status(node, record)
+    fit, is_checked = Fit.given(status.findings), checked_at is not None and status.step in (VERIFY, LAST_STEP)
+    is_being_changed = record.state.reprovision is not None and record.state.reprovision.has_begun
+    if fit is Fit.YES and (is_being_changed or record.state.maintenance.is_changed or not is_checked):
+        fit = Fit.UNKNOWN
+    warnings = dict.fromkeys(each.cause for each in status.findings if each.severity is Severity.WARNING)
+    return Condition(fit, checked_at, tuple(warnings), scheduler)
 
 
 def hold_finding(reason: str) -> Finding:
@@ -324,6 +358,13 @@ def retest_commands(record: Record) -> list[str]:
     others = ["rackctl configure NODE"] if (is_at_configure or state.owes_configure) and not is_configured_first else []
     others += ["rackctl health NODE --mended"] if Retest.MENDED in retests else []
     others += ["rackctl burn-in NODE"] if Retest.BURN_IN in retests else []
+    if Retest.ACCEPT in retests or Retest.RESUME in retests:
+        return [
+            *commands,
+            *(["rackctl accept NODE"] if Retest.ACCEPT in retests else []),
+            *others,
+            "rackctl resume NODE",
+        ]
     needs_giving_back = others and (state.drained or state.reprovision or not state.was_ready)
     return [*commands, *up, *others, *(up if needs_giving_back else [])]
 

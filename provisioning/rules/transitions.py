@@ -4,15 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from provisioning.model.findings import Action, Finding, merge
+from provisioning.model.findings import Action, Finding, Retest, merge
 from provisioning.model.node import Node
 from provisioning.model.node_state import (
     BmcUpdate,
     DueRemediation,
     Failure,
+    FaultDrain,
     Lock,
     Maintenance,
     NodeState,
+    OperatorDrain,
+    PowerOrder,
     Progress,
     Record,
     Reprovision,
@@ -127,14 +130,56 @@ def lock_reported(record: Record, troubles: Sequence[Finding]) -> Record:
 
 
 def drained(record: Record, *, is_drained: bool) -> Record:
+    if record.state.fault_drain and not is_drained:
+        record = _with(_without_remediations(record), fault_drain=None)
     return _with(record, drained=is_drained)
+
+
+def drained_for_a_fault(record: Record, cause: str, at: float) -> Record:
+    return _with(record, drained=True, fault_drain=record.state.fault_drain or FaultDrain(cause, at))
+
+
+def fault_drain_progressed(record: Record, /, **changes: Any) -> Record:
+    return _with(record, fault_drain=record.state.fault_drain and replace(record.state.fault_drain, **changes))
+
+
+def restart_ordered(record: Record, remediation: Remediation) -> Record:
+    return fault_drain_progressed(remediation_ordered(record, remediation), is_restarting=True)
+
+
+def power_on_ordered(record: Record, at: float) -> Record:
+    """Whatever was tried before the technician came may be tried again."""
+    earlier = record.state.fault_drain.power_ons[-9:] if record.state.fault_drain else []
+    record = _with(_without_remediations(record), power_order=None)
+    return fault_drain_progressed(record, is_restarting=True, power_ons=[*earlier, at])
+
+
+def restart_ended(record: Record) -> Record:
+    return fault_drain_progressed(_with(record, remediation_due=None), is_restarting=False)
+
+
+def retested_after_a_repair(record: Record) -> Record:
+    """Earlier returns say nothing about the repaired node."""
+    return fault_drain_progressed(_with(record, returns=[]), was_off=False, failed_loads=0)
+
+
+def returned(record: Record, at: float) -> Record:
+    return _with(record, returns=[*record.state.returns[-99:], at])
+
+
+def drained_by_an_operator(record: Record, drain: OperatorDrain | None) -> Record:
+    return _with(record, operator_drain=drain)
+
+
+def power_ordered(record: Record, order: PowerOrder | None) -> Record:
+    return _with(record, power_order=order if record.state.was_ready else None)
 
 
 def moved(record: Record, status: NodeStatus) -> Record:
     """The command that drives the node reports its step and state."""
     state = record.state
     if status.state is State.READY and state.drained:
-        status = _awaiting_up(status)
+        status = _awaiting_up(status, state)
     elif status.state is State.READY:
         last_reimage = (state.reprovision and state.reprovision.ordered_at) or state.last_reimage
         record = _with(_without_remediations(record), attempt={})
@@ -155,8 +200,9 @@ def moved(record: Record, status: NodeStatus) -> Record:
     return replace(record, status=replace(status, findings=merge([*status.findings, *earlier]), updated=None))
 
 
-def _awaiting_up(status: NodeStatus) -> NodeStatus:
-    return replace(status, step=VERIFY, state=State.PENDING, detail="it has passed; `rackctl up` puts it in service")
+def _awaiting_up(status: NodeStatus, state: NodeState) -> NodeStatus:
+    command = "`rackctl watch` or `rackctl resume`" if state.fault_drain else "`rackctl up`"
+    return replace(status, step=VERIFY, state=State.PENDING, detail=f"it has passed; {command} puts it in service")
 
 
 def diagnosed(record: Record, findings: Iterable[Finding]) -> Record:
@@ -181,7 +227,7 @@ def checked(record: Record, verdict: Sequence[Finding], *, reached_host: bool) -
     elif state.was_ready and not (state.reprovision.has_begun if state.reprovision else state.drained):
         new = replace(new, step=LAST_STEP, state=State.READY)
     else:
-        new = _awaiting_up(new)
+        new = _awaiting_up(new, state)
     is_same = (new.step, new.state, _own_causes(findings)) == (status.step, status.state, _own_causes(status.findings))
     return diagnosed(record, findings) if is_same else replace(_with(record, retesting=None), status=new)
 
@@ -283,12 +329,21 @@ def server_replaced(record: Record, *, keeps_maas_record: bool) -> Record:
     """Nothing known of the old machine holds, not even that it was unused. Its record in MAAS is kept to be deleted."""
     old = record.state
     state = NodeState(service_tag=old.service_tag, bmc=old.bmc, drained=old.drained or old.maintenance.drained)
+    state = replace(state, operator_drain=old.operator_drain)
     if keeps_maas_record:
         ours = old.deploy_requested or old.was_ready
         state = replace(
             state, system_id=old.system_id, deploy_requested=ours, installation_id=old.installation_id, lock=old.lock
         )
     return replace(record, state=state, status=NodeStatus(record.status.name))
+
+
+def parts_accepted(record: Record) -> Record:
+    """The node is no longer failed for them, and is not ready before it has been checked again."""
+    left = tuple(each for each in record.status.findings if each.retest is not Retest.ACCEPT)
+    if left == record.status.findings or state_given(left):
+        return diagnosed(record, left)
+    return replace(record, status=_awaiting_up(NodeStatus(record.status.name, findings=left), record.state))
 
 
 def refit_ordered(record: Record, macs: Sequence[str], *, discards_record: bool) -> Record:
@@ -333,7 +388,7 @@ def kept_out_after_rollout(record: Record) -> Record:
     state = record.state
     if state.reprovision is None and record.status.state is State.READY:
         unchecked = "a rollout has changed it; `rackctl up` checks it"
-        record = replace(record, status=replace(_awaiting_up(record.status), detail=unchecked, updated=None))
+        record = replace(record, status=replace(_awaiting_up(record.status, state), detail=unchecked, updated=None))
     return rollout_progressed(_with(record, drained=state.drained or state.maintenance.drained), drained=False)
 
 

@@ -213,6 +213,7 @@ class SchedulerCommands(Section):
     resume: NodeCommand
     down: Command | None = None
     absent: Command | None = None
+    allocated: Command | None = None
 
 
 class Scheduler(Section):
@@ -333,6 +334,18 @@ class BurnIn(Section):
     dcgm_deadline: Seconds = 7200
 
 
+class Watch(Section):
+    interval: Seconds = 300
+    silent_for: Seconds = 120
+    off_for: Seconds = 900
+    load_seconds: float = Field(default=120, ge=0, le=86400)
+    returns_a_day: PositiveInt = 2
+    breaker_count: PositiveInt = 10
+    breaker_share: Share = 0.5
+    breaker_window: Seconds = 3600
+    keep_days: float = Field(default=90, ge=1)
+
+
 class Settings(Section):
     sheet: str = "nodes.csv"
     columns: dict[str, str] = Field(default_factory=dict)
@@ -350,6 +363,7 @@ class Settings(Section):
     rollout: RolloutPolicy = RolloutPolicy()
     health: Health = Health()
     burn_in: BurnIn = BurnIn()
+    watch: Watch = Watch()
     fabric: FabricSettings = FabricSettings()
     triage: Triage = Triage()
     tickets: Tickets = Tickets()

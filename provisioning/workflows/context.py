@@ -42,6 +42,7 @@ class Context:
         self, site: Site, clock: Clock | None = None, bmc_timeout: float | None = None, command: str = "rackctl"
     ) -> None:
         self.site, self.settings, self.clock, self.cancel = site, site.settings, clock or Clock(), threading.Event()
+        self._shares_cancel = False
         self.bmc_timeout = bmc_timeout or site.settings.bmc.timeout
         self.notices: list[str] = []
         """For the user, beside the command's result."""
@@ -56,6 +57,12 @@ class Context:
             self._presence = opened.enter_context(closing(Presence(site.folder))) if site.has_settings_file else None
             apply_group(site)
             self._open = opened.pop_all()
+
+    def anew(self, site: Site) -> Context:
+        """For a later part of a long command, with the site as it is now. An error in it stops no other part."""
+        context = Context(site, self.clock, command=self.command)
+        context.cancel, context._shares_cancel = self.cancel, True
+        return context
 
     def __enter__(self) -> Self:
         return self
@@ -83,6 +90,7 @@ class Context:
     def in_parallel(
         self, work: Callable[[Item], Result], items: Iterable[Item], *, beside_tasks: bool = False
     ) -> list[Result]:
+        beside_tasks |= self._shares_cancel
         return in_parallel(work, items, self.settings.limits.workers, self.cancel, beside_tasks=beside_tasks)
 
     @cached_property

@@ -1,31 +1,17 @@
 """What every scheduler offers, and how its commands are run."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from provisioning.drivers.programs import run_program
+from provisioning.model.scheduling import Scheduled, SchedulerState
 
 
 class SchedulerError(Exception):
     """It could not be asked or told, so its nodes count as busy."""
-
-
-@dataclass(frozen=True)
-class SchedulerState:
-    takes_jobs: bool | None
-    """None where the scheduler cannot tell."""
-    busy_with: str | None = None
-    others_reason: str | None = None
-    """Why somebody else has taken it out of service, where the scheduler can tell."""
-    is_absent: bool = False
-    """The scheduler has no contact with it."""
-    is_out_by_itself: bool = False
-    """Only for that, so the scheduler may take it back at any moment."""
-    is_rebooting: bool = False
-    """The scheduler reboots it, now or once it is idle, and may then give it jobs whatever its drain."""
 
 
 class Scheduler(Protocol):
@@ -34,9 +20,17 @@ class Scheduler(Protocol):
 
     def down(self, *, fresh: bool) -> set[str]: ...
 
+    def summary_of(self, name: str) -> tuple[Scheduled, str | None]:
+        """With the reason, if it is out. It is cheap enough to ask of every node."""
+
     def drain(self, name: str, reason: str) -> None: ...
 
     def resume(self, name: str) -> None: ...
+
+
+def as_one_word(reason: str) -> str:
+    """For a command that may hand it to a shell, as ssh does."""
+    return re.sub(r"[^A-Za-z0-9.,:/@+=-]+", "_", reason).strip("_-") or "_"
 
 
 def output_of(

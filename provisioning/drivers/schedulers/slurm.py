@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioning.drivers.schedulers.base import SchedulerError, SchedulerState, output_of
+from provisioning.drivers.schedulers.base import SchedulerError, as_one_word, output_of
 from provisioning.model.clock import Clock
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import expand
+from provisioning.model.scheduling import Scheduled, SchedulerState
 
 OURS = "rackctl:"
 # %T would show one flag and hide the others. A width of 0 cuts nothing, and a reason can hold any sign or line break.
@@ -30,6 +31,7 @@ _TAKES_NO_JOBS = {*_HELD_OUT, "down", "error", "future", "unknown", "invalid_reg
 _RUNS_JOBS = {"allocated", "mixed", "completing"}
 _ABSENT = {"not_responding", "unknown", "future", "invalid_reg"}
 _REBOOTING = {"reboot_requested", "reboot_issued"}
+_SAVING_POWER = {"powered_down", "powering_down", "powering_up"}
 _ONLY_A_REBOOT = ("reboot requested", "reboot issued")
 _ITS_OWN_REASONS = ("Not responding", "Node unexpectedly rebooted", "ResumeTimeout reached", *_ONLY_A_REBOOT)
 _MOST_JOBS_NAMED = 3
@@ -77,6 +79,8 @@ class SlurmNode:
             # The end of a reboot can lift a drain too, and sinfo does not show whether it will.
             is_out_by_itself=self.is_out and (is_only_silent or self.is_rebooting),
             is_rebooting=self.is_rebooting,
+            is_powered_down=bool(flags & _SAVING_POWER),
+            our_reason=self.reason if is_ours else None,
         )
 
 
@@ -141,7 +145,12 @@ class Slurm:
         nodes, _ = self._read(fresh=fresh)
         return {name for name, each in nodes.items() if each.is_unavailable}
 
+    def summary_of(self, name: str) -> tuple[Scheduled, str | None]:
+        state = self.state_of(name, fresh=False)
+        return (state.summary, state.our_reason or state.others_reason) if state else (Scheduled.MISSING, None)
+
     def drain(self, name: str, reason: str) -> None:
+        reason = (as_one_word if self._via else _on_one_line)(reason)[:_LONGEST_REASON]
         self._run("scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={OURS}{reason}")
 
     def resume(self, name: str) -> None:

@@ -186,7 +186,7 @@ class Idrac(RedfishService):
             server.history.hard_stops += server.system_is_up
             server.power_off()
         elif kind in ("GracefulShutdown", "PushPowerButton"):
-            if "quirk.ignores_shutdown" not in server.faults:
+            if not {"quirk.ignores_shutdown", "node.frozen"} & server.faults.keys():
                 server.then(1, server.power_off)
         elif kind != "Nmi":
             server.restart()

@@ -150,3 +150,7 @@ def without_repairs(history: HealthHistory, is_replaced: Callable[[Finding], boo
     left = tuple(each for each in before if not is_replaced(each))
     latched = {**history.latched_findings, Source.REPAIRS: left}
     return history if left == before else replace(history, latched_findings=latched, mended_at=now)
+
+
+def without_source(history: HealthHistory, source: str) -> HealthHistory:
+    return replace(history, latched_findings={key: of for key, of in history.latched_findings.items() if key != source})

@@ -16,7 +16,7 @@ UNDECIDED = (
 )
 """They say where a node stopped, and not why."""
 
-_NO_BOOT = ("pxe.no_request", "commission.failed", "install.failed", "ssh.unreachable")
+_NO_BOOT = ("pxe.no_request", "commission.failed", "install.failed", "ssh.unreachable", "node.unresponsive")
 _NO_NETWORK = (*_NO_BOOT, "mirror.unreachable")
 _NO_POWER = ("power.stuck", "gpu.power_brake", "cpu.capped")
 _MISSING = ("drive.missing", "gpu.missing", "nic.missing")

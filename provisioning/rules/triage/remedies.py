@@ -96,6 +96,10 @@ def remedy_for(found: Finding, site_routes: Mapping[str, Route] | None = None) -
     return Remedy(route or remedy.route, remedy.steps, remedy.is_inside)
 
 
+def cures_of(cause: str) -> list[Remediation]:
+    return [cure for cure, causes in _CURES.items() if cause in causes]
+
+
 def next_remediation(findings: Iterable[Finding], tried: Sequence[str], most_tries: int) -> Remediation | None:
     """Only if every failure may be cured: a node that needs a technician anyway is left as it is."""
     causes = {each.cause for each in findings if each.blocks}

@@ -14,8 +14,9 @@ from provisioning.model.hardware import Power
 from provisioning.model.maas import UNUSED, Machine, Status
 from provisioning.model.names import fold
 from provisioning.model.node import Node
+from provisioning.model.node_state import PowerOrder
 from provisioning.model.status import NodeStatus, State
-from provisioning.rules import lifecycle
+from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.ownership import claim_to
 from provisioning.workflows.context import Context
@@ -125,6 +126,7 @@ def _identify(task: NodeTask, change: PowerChange, maas: Machines | None) -> Out
         return Failed([busy])
     if change.action in _ENDS_ON and (reason := _why_installing(task, machines)):
         return Failed([finding("node.installing", reason)])
+    task.change(transitions.power_ordered, PowerOrder(task.context.clock.now(), change.action not in _ENDS_ON))
     return Done()
 
 

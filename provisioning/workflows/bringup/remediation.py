@@ -1,16 +1,11 @@
 """Restarts the BMC or cycles the AC power, where triage has ordered it."""
 
-from contextlib import suppress
-
-from provisioning.drivers.redfish import errors
 from provisioning.drivers.schedulers.base import SchedulerError
-from provisioning.model.node_state import DueRemediation
 from provisioning.model.triage import Remediation
 from provisioning.rules.foreign_jobs import foreign_jobs
 from provisioning.workflows.bringup.task import BringUpTask
-from provisioning.workflows.engine.outcomes import Halt, Outcome, Wait
-
-_POLLS_FOR_THE_BMC_TO_GO = 3
+from provisioning.workflows.engine.outcomes import Halt, Outcome
+from provisioning.workflows.node.remediation import send_remediation
 
 
 def remediate(task: BringUpTask, kind: Remediation) -> Outcome | None:
@@ -21,7 +16,7 @@ def remediate(task: BringUpTask, kind: Remediation) -> Outcome | None:
     elif due is None or due.kind is not kind:
         return None
     elif not (foreign_jobs(task.bmc.jobs(), task.updates.progress.spent_jobs) or _may_run_jobs(task)):
-        return _send(task, kind)
+        return send_remediation(task, kind)
     task.update(remediation_due=None)
     return None
 
@@ -33,19 +28,3 @@ def _may_run_jobs(task: BringUpTask) -> bool:
     except (Halt, SchedulerError):
         return True
     return False
-
-
-def _send(task: BringUpTask, kind: Remediation) -> Outcome:
-    if outcome := (task.power.shut_down() if kind is Remediation.AC_CYCLE else None) or task.power.await_no_writing():
-        return outcome
-    task.check_before_write()
-    with task.journal.transaction():
-        task.log_intent("cycle the AC power" if kind is Remediation.AC_CYCLE else "restart the BMC")
-        task.update(remediation_due=DueRemediation(kind, is_sent=True))
-    try:
-        # The BMC can go down before it answers.
-        with suppress(errors.Unreachable, errors.Busy):
-            (task.bmc.cycle_ac if kind is Remediation.AC_CYCLE else task.bmc.restart_bmc)()
-    except (errors.Unsupported, errors.Refused) as error:
-        task.journal.log(task.node.name, "error", f"no {kind} was made: {error}")
-    return Wait(task.polling.bmc * _POLLS_FOR_THE_BMC_TO_GO, "waiting for the BMC to restart")

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 from provisioning.checks.registry import GPU_USE, shows_busy_gpus
 from provisioning.drivers.maas.machines import Machines
-from provisioning.drivers.schedulers.base import Scheduler, SchedulerError, SchedulerState
+from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
 from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.hardware import Hardware
 from provisioning.model.maas import Installation, Machine
 from provisioning.model.node import Node
 from provisioning.model.node_state import Lock
 from provisioning.model.profile import Boot
+from provisioning.model.scheduling import SchedulerState
 from provisioning.model.status import NodeStatus, State
 from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding

@@ -8,6 +8,7 @@ from provisioning.model.names import expand, fold
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
 from provisioning.model.tickets import Ticket
+from provisioning.model.verdicts import Condition
 from provisioning.rules import lifecycle, transitions
 from provisioning.site.folder import Site
 from provisioning.workflows.context import Context
@@ -19,6 +20,18 @@ def read_statuses(context: Context, nodes: Sequence[Node]) -> list[NodeStatus]:
     if not context.site.state_folder.exists():
         return [NodeStatus(node.name) for node in nodes]
     return list(map(lifecycle.shown_status, nodes, context.journal.records([node.name for node in nodes])))
+
+
+def read_conditions(context: Context, nodes: Sequence[Node]) -> dict[str, Condition]:
+    if not context.site.state_folder.exists():
+        return {node.name: Condition() for node in nodes}
+    journal = context.journal
+    checks, readings = journal.verdicts.last_checks(), journal.scheduler_readings.by_node()
+    records = journal.records([node.name for node in nodes])
+    return {
+        node.name: lifecycle.condition_of(node, record, checks.get(node.name), readings.get(node.name))
+        for node, record in zip(nodes, records, strict=True)
+    }
 
 
 def read_tickets(context: Context, nodes: Sequence[Node]) -> list[Ticket]:

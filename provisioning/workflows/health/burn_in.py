@@ -11,7 +11,7 @@ from provisioning.checks.common import THERMAL_OVERHEATING
 from provisioning.checks.gpus import GPU_DRIVER_DOWN, GPU_HUNG, GPU_OVERHEATING, REPORT
 from provisioning.drivers.ssh.errors import SshError
 from provisioning.model.errors import RackctlError
-from provisioning.model.findings import Finding, Retest, Severity, any_blocks
+from provisioning.model.findings import Finding, Severity, any_blocks
 from provisioning.model.host import Output
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus, State
@@ -24,7 +24,14 @@ from provisioning.workflows.context import Context
 from provisioning.workflows.engine.outcomes import Wait
 from provisioning.workflows.failures import as_finding
 from provisioning.workflows.health.group_test import GROUP, GroupTest
-from provisioning.workflows.health.single_node_tests import TESTS, Result, flag_the_slow, run_rdma
+from provisioning.workflows.health.single_node_tests import (
+    RETEST,
+    TESTS,
+    Result,
+    flag_the_slow,
+    run_rdma,
+    until_retested,
+)
 from provisioning.workflows.health.sweep import Sweep
 from provisioning.workflows.node.assessment import Assessment, observation
 from provisioning.workflows.node.locks import leasing_all
@@ -33,7 +40,6 @@ from provisioning.workflows.node.scheduler import require_idle
 from provisioning.workflows.node.state import refusal_of
 from provisioning.workflows.tickets.filing import file_tickets
 
-_RETEST = "Afterwards, `rackctl burn-in NODE` retests it."
 _RETEST_IN_A_GROUP = "Afterwards, `rackctl burn-in NODE` retests it, if you also name good nodes that are drained."
 _UNSAFE = {each.id for each in (GPU_HUNG, GPU_DRIVER_DOWN, GPU_OVERHEATING, THERMAL_OVERHEATING, FAN_FAILED)}
 
@@ -178,7 +184,7 @@ class _BurnIn:
 
     def _keep(self, test: str, nodes: Sequence[Assessment], results: Mapping[str, Result]) -> None:
         """As soon as all peers have run the test, so that Ctrl-C does not lose it."""
-        journal, retest = self._context.journal, _RETEST_IN_A_GROUP if test == GROUP else _RETEST
+        journal, retest = self._context.journal, _RETEST_IN_A_GROUP if test == GROUP else RETEST
         with journal.transaction():
             for node in (each.node for each in nodes):
                 name, result = node.name, results[node.name]
@@ -186,9 +192,7 @@ class _BurnIn:
                     self._not_run[name] += result.findings
                     journal.log(name, "burn-in", f"{test} could not run")
                     continue
-                found = [
-                    replace(each, advice=f"{each.advice} {retest}", retest=Retest.BURN_IN) for each in result.findings
-                ]
+                found = until_retested(result.findings, retest)
                 record_observation(self._context, node, test, observation(found, self._began[test]))
                 for (kind, _), speed in result.speeds.items():
                     self._measured[name][kind] = min(speed, self._measured[name].get(kind, speed))

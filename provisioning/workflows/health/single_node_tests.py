@@ -1,6 +1,6 @@
 """The burn-in's tests that need one node: what each runs there, and what it makes of the output."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from provisioning.checks import bandwidth, dcgm_diag, stress
@@ -15,7 +15,7 @@ from provisioning.checks.pcie import BUS, nearest_gpu
 from provisioning.checks.stress import GPU_SLOW, GPU_STRESS_FAILED, NVLINK_SLOW
 from provisioning.checks.text import quoted
 from provisioning.drivers.ssh import load_commands
-from provisioning.model.findings import Cause, Finding
+from provisioning.model.findings import Cause, Finding, Retest
 from provisioning.model.host import TIMED_OUT, Output
 from provisioning.model.profile import Floors
 from provisioning.site.settings import BurnIn
@@ -23,6 +23,7 @@ from provisioning.workflows.node.assessment import Assessment
 
 Run = Callable[[Mapping[str, str], float], Mapping[str, Output]]
 """Runs named commands on the node, for at most so many seconds."""
+RETEST = "Afterwards, `rackctl burn-in NODE` retests it."
 SHORT_SHARE = 0.1
 """Of burn_in.seconds, for a test of bandwidth."""
 
@@ -32,6 +33,7 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     speeds: dict[tuple[str, str | None], float] = field(default_factory=dict)
     """By the name of its floor in the profile, and the part."""
+    lacks_pytorch: bool = False
 
     @property
     def tested_nothing(self) -> bool:
@@ -60,6 +62,7 @@ def run_stress(how: BurnIn, node: Assessment, run_there: Run) -> Result:
     command = load_commands.stress(how.python, how.device, how.seconds, how.grace, how.port)
     outputs = run_there({"stress": command}, how.seconds * (1 + SHORT_SHARE) + how.grace)
     if (run := result.read("the stress test", outputs.get("stress"), stress.parse, GPU_STRESS_FAILED)) is None:
+        result.lacks_pytorch = "stress" in outputs and "No module named 'torch'" in outputs["stress"].text
         return result
     addresses = sorted(each.address for each in report.gpus) if (report := node.readings[REPORT]) else []
     if len(addresses) == len(run.devices) and how.device == "cuda":
@@ -109,6 +112,11 @@ _SPEEDS = {
     "nvlink_gb_per_second": (NVLINK_SLOW, "GB/s"),
     "rdma_gbit": (RDMA_SLOW, "Gb/s"),
 }
+
+
+def until_retested(found: Iterable[Finding], how: str = RETEST) -> list[Finding]:
+    """No health check clears what a test has found."""
+    return [replace(each, advice=f"{each.advice} {how}", retest=Retest.BURN_IN) for each in found]
 
 
 def flag_the_slow(results: Mapping[str, Result], floors: Floors, earlier: Mapping[str, Sequence[Finding]]) -> None:

@@ -25,6 +25,7 @@ from provisioning.workflows.failures import as_finding
 from provisioning.workflows.node.assessment import Assessment, Conclusion, require_known_silences, unreached
 from provisioning.workflows.node.bmc_check import check_bmc
 from provisioning.workflows.node.recording import begin_assessment
+from provisioning.workflows.node.scheduler import record_states
 from provisioning.workflows.node.state import change, refusal_of
 from provisioning.workflows.tickets.filing import file_tickets
 from provisioning.workflows.triage.correlation import share_causes
@@ -180,5 +181,6 @@ def check_health(
             unread[node.name] = [replace(refusal.finding, evidence=(f"its BMC was not read: {refusal.reason}",))]
     examined = sweep.examine(nodes, asks_bmc=asks_bmc, busy_bmcs=unread, mended=mended, on_done=on_done)
     health = sweep.conclude(examined, unread)
+    record_states(context, nodes)
     file_tickets(context, lights=False)
     return health

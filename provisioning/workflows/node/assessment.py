@@ -37,7 +37,7 @@ from provisioning.site.settings import Health
 
 _DAY = 86400
 # Links and the fabric are down for a while after every boot.
-_SECONDS_TO_SETTLE = 600
+SECONDS_TO_SETTLE = 600
 _TOLD_ONLY_ONCE = (GPU_XID.id, MEMORY_FAILED.id)
 # With one of these the node was not checked at all, and silence would make it healthy.
 _NEVER_SILENT = ("ssh.", "host.", "identity.", "node.", "check.", "rackctl.")
@@ -142,6 +142,10 @@ class Assessment:
         self.readings, self.clock_ahead, self.was_reached = readings, facts.clock_ahead_seconds or 0, True
         return self.add(Source.HOST, Observation(tuple(map(self._before_the_roles, found)), self.began, blind_to=blind))
 
+    def count_as_mended(self, at: float) -> None:
+        """For a repair that was recorded after this check had begun."""
+        self._counters = replace(self._counters, mended_at=at)
+
     def _before_the_roles(self, found: Finding) -> Finding:
         if not (self.state.awaits_roles and found.cause.startswith("exporter.")):
             return found
@@ -162,7 +166,7 @@ class Assessment:
         plain, boot = all_latched(counted, checks_bmc=self.checks_bmc), self.readings[BOOT]
         since = max(history.mended_at, self._at - self._settings.repeat_days * _DAY)
         earlier = self._verdicts.history(self.node.name, since) if self._verdicts and is_new else []
-        found = escalated(plain, boot.id if boot and boot.uptime >= _SECONDS_TO_SETTLE else None, earlier)
+        found = escalated(plain, boot.id if boot and boot.uptime >= SECONDS_TO_SETTLE else None, earlier)
         history = until_mended(history, [each for each in found if each not in plain])
         silences = [each for each in self._settings.silences if not each.cause.startswith(_NEVER_SILENT)]
         return Conclusion(merge(silenced(found, silences, self.node.name, self._at)), history, is_new)

@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from provisioning.drivers.schedulers.base import Scheduler, SchedulerError, SchedulerState
+from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
+from provisioning.model.node_state import OperatorDrain
+from provisioning.model.scheduling import SchedulerState
 from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
 from provisioning.workflows.engine.outcomes import Failed, Halt, Outcome
 from provisioning.workflows.engine.timers import Timer
-from provisioning.workflows.node.scheduler import require_visible_drains, unseen_jobs, why_busy
+from provisioning.workflows.node.scheduler import record_state, require_visible_drains, unseen_jobs, why_busy
 
 if TYPE_CHECKING:
     from provisioning.workflows.node.task import NodeTask
@@ -91,6 +93,7 @@ class Drain:
         after = scheduler.state_of(self._name, fresh=True)
         if after is None or after.takes_jobs:
             raise SchedulerError(f"{self._name} was drained, and still takes jobs")
+        record_state(self._task.context, self._name, after)
         return _busy_while_rebooting(after)
 
     def _begin(self, scheduler: Scheduler) -> None:
@@ -108,21 +111,37 @@ class Drain:
             if scheduler and scheduled and scheduled.takes_jobs:
                 self._begin(scheduler)
 
-    def undo(self) -> str | None:
+    def undo(self, *, also_an_operators: bool = False) -> str | None:
         """Returns the other reason, if somebody has drained the node over ours."""
         task, scheduler = self._task, self._task.context.scheduler
-        if not self._is_ours:
+        lifted = task.record.state.operator_drain if also_an_operators else None
+        if not (self._is_ours or lifted):
             return None
         if scheduler is None:
             raise SchedulerError("rackctl drained it, and site.yml names no scheduler any more")
         scheduled = scheduler.state_of(self._name, fresh=True)
         if scheduled and scheduled.takes_jobs is None:
             require_visible_drains(task.site)
-        if scheduled and not scheduled.takes_jobs and not scheduled.others_reason:
-            task.log_intent("resume")
-            scheduler.resume(self._name)
-            scheduled = scheduler.state_of(self._name, fresh=True)
-            if scheduled and scheduled.takes_jobs is False and not scheduled.others_reason:
-                raise SchedulerError(f"{self._name} was resumed, and is still drained")
-        self._record(drained=False)
-        return scheduled.others_reason if scheduled else None
+        if scheduled and not (scheduled.takes_jobs or scheduled.others_reason or self._operators_reason(lifted)):
+            scheduled = self._resume(scheduler, lifted)
+        with task.journal.transaction():
+            self._record(drained=False)
+            if lifted and not self._operators_reason(lifted):
+                task.change(transitions.drained_by_an_operator, None)
+            record_state(task.context, self._name, scheduled)
+        return self._operators_reason(None) or (scheduled.others_reason if scheduled else None)
+
+    def _operators_reason(self, lifted: OperatorDrain | None) -> str | None:
+        drain = self._task.record.state.operator_drain
+        return drain.reason if drain and drain != lifted else None
+
+    def _resume(self, scheduler: Scheduler, lifted: OperatorDrain | None) -> SchedulerState | None:
+        self._task.log_intent("resume")
+        scheduler.resume(self._name)
+        # `rackctl drain` takes no lease, so it may have come between the look and the resume.
+        if reason := self._operators_reason(lifted):
+            scheduler.drain(self._name, reason)
+        scheduled = scheduler.state_of(self._name, fresh=True)
+        if scheduled and scheduled.takes_jobs is False and not (scheduled.others_reason or reason):
+            raise SchedulerError(f"{self._name} was resumed, and is still drained")
+        return scheduled

@@ -31,6 +31,12 @@ class Host:
         address = str(address or task.state.address_given(task.node.ip))
         return task.context.ssh.run(address, task.journal.host_keys.get(task.node.name), commands, seconds)
 
+    def run_until_cancelled(self, commands: Mapping[str, str], seconds: float) -> Mapping[str, Output]:
+        """For long commands that may be cut off at any point."""
+        task = self._task
+        address, host_key = str(task.state.address_given(task.node.ip)), task.journal.host_keys.get(task.node.name)
+        return task.context.ssh.run(address, host_key, commands, seconds, task.context.cancel).outputs
+
     def run(self, commands: Mapping[str, str], seconds: float | None = None) -> Mapping[str, Output]:
         return self._ask(commands, seconds).outputs
 

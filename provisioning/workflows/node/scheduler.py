@@ -1,12 +1,14 @@
 """Asks the site's scheduler whether nodes may be disturbed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.names import fold
+from provisioning.model.node import Node
+from provisioning.model.scheduling import Scheduled, SchedulerReading, SchedulerState
 from provisioning.rules.causes import finding
 from provisioning.site.folder import Site
 from provisioning.workflows.context import Context
@@ -56,3 +58,23 @@ def why_busy(scheduler: Scheduler | None, name: str, *, assumes_idle: bool) -> F
 
 def unseen_jobs() -> Finding:
     return finding("node.may_run_jobs", "no scheduler has this node, so its jobs cannot be seen")
+
+
+def record_state(context: Context, name: str, state: SchedulerState | None) -> None:
+    summary, reason = (state.summary, state.our_reason or state.others_reason) if state else (Scheduled.MISSING, None)
+    context.journal.scheduler_readings.set(name, SchedulerReading(summary, context.clock.now(), reason))
+
+
+def record_states(context: Context, nodes: Sequence[Node]) -> str | None:
+    """For the views that contact nothing. Returns why the scheduler could not be asked."""
+    scheduler, at, problem = context.new_scheduler(), context.clock.now(), None
+    if scheduler is None:
+        return None
+    try:
+        summaries = {node.name: scheduler.summary_of(node.name) for node in nodes}
+    except SchedulerError as error:
+        summaries, problem = {node.name: (Scheduled.UNKNOWN, None) for node in nodes}, str(error)
+    with context.journal.transaction():
+        for name, (state, reason) in summaries.items():
+            context.journal.scheduler_readings.set(name, SchedulerReading(state, at, reason))
+    return problem

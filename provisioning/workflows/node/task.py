@@ -44,6 +44,7 @@ class Options:
     obeys_holds: bool = False
     assumes_idle: bool = False
     """--in-service: a node that is unknown to the scheduler counts as idle."""
+    remediates: bool = False
     rollout: str | None = None
     """Its kind, if the command is one."""
     uploads: Uploads | None = None

@@ -12,9 +12,9 @@ from provisioning.model.hardware import Hardware
 from provisioning.model.node import Node
 from provisioning.model.status import NodeStatus
 from provisioning.model.triage import TriageSnapshot
-from provisioning.model.verdicts import HealthHistory
+from provisioning.model.verdicts import HealthHistory, Source
 from provisioning.rules import parts_inventory, transitions
-from provisioning.rules.health.history import without_repairs
+from provisioning.rules.health.history import without_repairs, without_source
 from provisioning.rules.triage.diagnosis import in_its_slot
 from provisioning.workflows.bringup.plan import BringUpPlan, plan_bring_up
 from provisioning.workflows.bringup.up import bring_up
@@ -130,6 +130,8 @@ def _record_parts(journal: Journal, review: Review, hardware: Hardware, now: flo
     before = None if review.is_another_server else journal.parts.get(name)
     journal.parts.set(name, parts_inventory.inventory_of(node, hardware, before))
     _forget_repairs(journal, review, now)
+    journal.verdicts.set_health_history(name, without_source(journal.verdicts.health_history(name), Source.PARTS))
+    change(journal, name, transitions.parts_accepted)
     if kinds & {parts_inventory.BOARD, parts_inventory.SERVICE_TAG}:
         change(journal, name, transitions.board_replaced, hardware.service_tag)
         # The light was the old board's.

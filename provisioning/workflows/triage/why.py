@@ -8,6 +8,8 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.node import Node
 from provisioning.model.tickets import Ticket
 from provisioning.model.triage import Entry, Evidence
+from provisioning.model.verdicts import Condition
+from provisioning.rules.lifecycle import condition_of
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.executor import on_another_thread
 from provisioning.workflows.triage.archive import extend_timeline
@@ -23,6 +25,7 @@ class Story:
     now: Triaged
     timeline: Sequence[Entry]
     tickets: Sequence[Ticket]
+    condition: Condition
 
 
 def tell_story(context: Context, node: Node, *, offline: bool = False) -> Story:
@@ -38,7 +41,9 @@ def tell_story(context: Context, node: Node, *, offline: bool = False) -> Story:
     tickets = [each for each in journal.outbox.tickets() if name in each.nodes]
     entries = [*_own(journal, name), *extend_timeline(journal, name, evidence), *_of_tickets(tickets)]
     now = replace(as_recorded(context, [node])[0], gaps=evidence.gaps)
-    return Story(now, sorted(entries, key=lambda each: each.at or 0), tickets)
+    verdict = journal.verdicts.last(name)
+    condition = condition_of(node, record, verdict and verdict.last_at, journal.scheduler_readings.get(name))
+    return Story(now, sorted(entries, key=lambda each: each.at or 0), tickets, condition)
 
 
 def _own(journal: Journal, name: str) -> Iterator[Entry]:

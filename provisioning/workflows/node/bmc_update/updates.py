@@ -75,7 +75,7 @@ class BmcUpdates:
     @property
     def bmc_may_restart(self) -> bool:
         is_expected = self.progress.flashes or self.progress.dead_jobs or self._task.state.remediation_due
-        return bool(self._task.options.uploads and is_expected)
+        return bool((self._task.options.uploads or self._task.options.remediates) and is_expected)
 
     def give_back_slot(self) -> None:
         self.uploads.slots.give_back(self._task.node.name)

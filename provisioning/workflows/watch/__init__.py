@@ -1,0 +1,1 @@
+"""Keeps the fleet in service: takes broken nodes out, gets them repaired, and gives them back."""

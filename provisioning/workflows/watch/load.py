@@ -1,0 +1,92 @@
+"""The short load before a node is given back. Some nodes pass every idle check, and fail under load."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from provisioning.checks import gpus
+from provisioning.drivers.ssh.errors import SshError
+from provisioning.model.findings import Finding, Retest, Severity, any_blocks
+from provisioning.model.verdicts import Source
+from provisioning.rules import transitions
+from provisioning.rules.causes import finding
+from provisioning.rules.watch.decisions import LOAD_FAILED
+from provisioning.workflows.engine.outcomes import Done, Failed, Outcome
+from provisioning.workflows.failures import as_finding
+from provisioning.workflows.health.single_node_tests import TESTS, Result, flag_the_slow, until_retested
+from provisioning.workflows.node.assessment import Assessment, observation
+from provisioning.workflows.node.recording import begin_assessment
+from provisioning.workflows.watch.task import ReturnTask
+
+_SHORT_DCGM_LEVEL = 2
+
+
+def may_clear(task: ReturnTask, found: Finding) -> bool:
+    """A test that the node has failed is run again only after a repair, or when an operator asks."""
+    may_retest = task.order.loads and (task.is_repaired or task.order.is_by_hand)
+    return found.cause == LOAD_FAILED or (found.retest is Retest.BURN_IN and may_retest)
+
+
+def put_under_load(task: ReturnTask) -> Outcome:
+    before, began = task.assessment, task.context.clock.monotonic()
+    assert before
+    failed_tests = [test for test in TESTS if any_blocks(before.stored.latched_findings.get(test, ()))]
+    report = before.readings[gpus.REPORT]
+    has_whole_gpus = report is not None and not any(each.in_mig_mode for each in report.gpus)
+    is_wanted = task.order.loads and has_whole_gpus and bool(task.context.settings.watch.load_seconds or failed_tests)
+    why_not = is_wanted and (task.why_in_use() or (report and report.is_busy and "its GPUs are in use"))
+    if why_not and not task.order.is_by_hand:
+        return Failed([finding("node.runs_jobs", why_not)])
+    if why_not:
+        task.context.notices.append(f"{task.node.name} was not put under load, since {why_not}.")
+    if why_not or not is_wanted:
+        _record(task, begin_assessment(task.context, task.node), {}, [], began)
+        return Done()
+    task.log_intent("put it under load")
+    results, troubles = {}, list[Finding]()
+    after = begin_assessment(task.context, task.node)
+    try:
+        results = _run_tests(task, before, failed_tests)
+        after = task.host.examine(asks_bmc=task.options.uses_bmc)
+        troubles += (each for seen in after.seen.values() for each in seen.findings if each.blocks)
+    except SshError as error:
+        troubles.append(as_finding(error))
+    troubles += (one for each in results.values() for one in each.findings if one.severity is Severity.UNKNOWN)
+    _record(task, after, results, troubles, began)
+    return Failed([]) if any_blocks(task.notes) else Done()
+
+
+def _run_tests(task: ReturnTask, node: Assessment, failed_tests: Sequence[str]) -> dict[str, Result]:
+    """One that it has failed runs in full, since a shorter run would prove less than that failure did."""
+    full, run_there = task.context.settings.burn_in, task.host.run_until_cancelled
+    short = full.model_copy(
+        update={"seconds": task.context.settings.watch.load_seconds, "dcgm_level": _SHORT_DCGM_LEVEL}
+    )
+    results = {}
+    for test in failed_tests or ["stress"]:
+        task.require_drained_and_idle()
+        results[test] = TESTS[test](full if failed_tests else short, node, run_there)
+    if not failed_tests and results["stress"].lacks_pytorch:
+        results = {"dcgm": TESTS["dcgm"](short, node, run_there)}
+    for test, result in results.items():
+        earlier = {task.node.name: node.stored.latched_findings.get(test, ())}
+        flag_the_slow({task.node.name: result}, task.profile.burn_in, earlier)
+    return results
+
+
+def _record(
+    task: ReturnTask, after: Assessment, results: dict[str, Result], troubles: Sequence[Finding], began: float
+) -> None:
+    """What shows only under load would pass with the next idle check, so it is kept as a failed load."""
+    for test, result in results.items():
+        known = until_retested(each for each in result.findings if each.severity is not Severity.UNKNOWN)
+        after.add(test, replace(observation(result.findings, began), findings=tuple(known)))
+    lines = [f"{each.cause}: {each.evidence[0]}" for each in troubles]
+    failed = [replace(finding(LOAD_FAILED, *lines), retest=Retest.RESUME)] if lines else []
+    with task.journal.transaction():
+        task.take_verdict(after.add(Source.LOAD, observation(failed, began)))
+        if failed and (drain := task.state.fault_drain):
+            task.change(transitions.fault_drain_progressed, failed_loads=drain.failed_loads + 1)
+        for test, result in results.items():
+            task.journal.log(
+                task.node.name, "burn-in", f"{test} {'failed' if any_blocks(result.findings) else 'passed'}"
+            )

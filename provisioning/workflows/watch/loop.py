@@ -1,0 +1,229 @@
+"""Runs the passes of `watch`: one, or one after another for as long as the command lives."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+
+from provisioning.journal.journal import SiteLease
+from provisioning.model.errors import Cancelled, RackctlError, traceback_of
+from provisioning.model.findings import with_symptoms
+from provisioning.model.node import Node
+from provisioning.model.secret import Login
+from provisioning.model.status import NodeStatus
+from provisioning.model.watch import EVENT, Breaker, Decision, Heartbeat
+from provisioning.rules.watch import breaker as breakers
+from provisioning.site.folder import Site
+from provisioning.workflows.context import Context
+from provisioning.workflows.engine.outcomes import Wait
+from provisioning.workflows.node.assessment import require_known_silences
+from provisioning.workflows.node.locks import site_is_locked
+from provisioning.workflows.tickets.sync import require_sound_settings
+from provisioning.workflows.watch.by_hand import require_scheduler
+from provisioning.workflows.watch.one_pass import Pass
+from provisioning.workflows.watch.pruning import prune
+from provisioning.workflows.watch.task import ReturnTask
+
+_HOUR, _DAY = 3600, 86400
+_MOST_FOLLOW_UPS = 8
+_NO_SECOND_LOGIN = ("bmc.login_refused", "bmc.password_change_required")
+
+
+@dataclass
+class Watched:
+    """What one pass came to, with its follow-ups."""
+
+    acts: bool
+    nodes: Sequence[Node] = ()
+    decisions: dict[str, Decision] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    events: list[tuple[float, str, str]] = field(default_factory=list)
+    """What was done since the pass before, each with its time and node."""
+    ticket_news: list[str] = field(default_factory=list)
+    breaker: Breaker = Breaker()  # noqa: RUF009
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """What the command line does for `watch`."""
+
+    load_site: Callable[[], Site]
+    choose: Callable[[Context], Sequence[Node]]
+    write_report: Callable[[Context], object]
+    on_pass: Callable[[Watched], None] = lambda _watched: None
+    on_status: Callable[[NodeStatus], None] = lambda _status: None
+
+
+class Watcher:
+    """Each pass has a context of its own, which stays open until the last task that it started has ended."""
+
+    def __init__(self, context: Context, hooks: Hooks, *, acts: bool) -> None:
+        self._context, self._hooks, self._acts, self._clock = context, hooks, acts, context.clock
+        self._site, self._executor = context.site, context.executor()
+        self._check_settings(context)
+        self._is_the_only_one = context.journal.lease_site(SiteLease.WATCH)
+        if acts and not self._is_the_only_one:
+            if_taken = "This site is LOCKED. Stop that, or leave out --act."
+            raise site_is_locked(context.journal, SiteLease.WATCH, if_taken)
+        self._open: list[tuple[ExitStack, list[_Guarded]]] = []
+        self._tried_logins: dict[str, Login] = {}
+        self._new_tickets: list[tuple[float, int]] = []
+        self._task_problems: list[str] = []
+        self._told_until = self._clock.now()
+
+    def _check_settings(self, context: Context) -> None:
+        require_sound_settings(context.site)
+        require_known_silences(context.settings.health)
+        if self._acts:
+            require_scheduler(context)
+
+    def run_once(self) -> Watched:
+        """It follows up each node that it has worked on, and waits out the two short waits that only take time."""
+        context, watched = self._context, Watched(self._acts, self._hooks.choose(self._context))
+        nodes, stopped = watched.nodes, set[str]()
+        for follow_up in range(_MOST_FOLLOW_UPS + 1):
+            made = self._make_pass(context, nodes, watched)
+            tasks = made.tasks(self._hooks.on_status, stopped) if follow_up < _MOST_FOLLOW_UPS else []
+            context.executor().run(tasks)
+            stopped |= {task.node.name for task in tasks if task.obstacle}
+            due = {name: each.due for name, each in made.decisions.items() if each.due and self._acts}
+            if not (again := {*due, *(task.node.name for task in tasks)}):
+                break
+            self._clock.sleep(0 if tasks else min(due.values()) - self._clock.now(), context.cancel)
+            nodes = [node for node in nodes if node.name in again]
+        self._finish(context, watched)
+        return watched
+
+    def run_for_ever(self) -> None:
+        try:
+            self._executor.run([self])
+        finally:
+            for stack, _ in self._open:
+                stack.close()
+
+    def tick(self) -> Wait:
+        began, watched = self._clock.monotonic(), Watched(self._acts)
+        self._close_finished_passes()
+        try:
+            self._open.append((stack := ExitStack(), tasks := []))
+            context = stack.enter_context(self._context.anew(self._read_site(watched)))
+            watched.nodes = self._hooks.choose(context)
+            made = self._make_pass(context, watched.nodes, watched)
+            tasks += (_Guarded(each, self._task_problems) for each in made.tasks(self._hooks.on_status))
+            self._executor.add(tasks)
+            self._finish(context, watched)
+        except Cancelled:
+            raise
+        except Exception as error:
+            watched.problems.append(f"This pass could not be finished: {_in_words(error)}")
+        self._hooks.on_pass(watched)
+        interval = self._site.settings.watch.interval
+        # Even after a pass that took longer than the interval, the BMCs get a rest.
+        return Wait(max(began + interval - self._clock.monotonic(), interval / 10))
+
+    def close(self) -> None:
+        """Its contexts are closed after their tasks."""
+
+    def _close_finished_passes(self) -> None:
+        for each in [(stack, tasks) for stack, tasks in self._open if all(task.has_ended for task in tasks)]:
+            self._open.remove(each)
+            each[0].close()
+
+    def _read_site(self, watched: Watched) -> Site:
+        try:
+            with self._context.anew(site := self._hooks.load_site()) as context:
+                self._check_settings(context)
+            self._site = site
+        except (RackctlError, OSError) as error:
+            watched.problems.append(f"The site's files have a mistake, so their last good version is used. {error}")
+        return self._site
+
+    def _make_pass(self, context: Context, nodes: Sequence[Node], watched: Watched) -> Pass:
+        now, made = self._clock.now(), Pass(context, nodes, acts=self._acts)
+        # The cap on new tickets is for one command. Here it is for an hour.
+        self._new_tickets = [(at, count) for at, count in self._new_tickets if now - at < _HOUR]
+        context.new_tickets = earlier = sum(count for _, count in self._new_tickets)
+        made.run(self._refusing_bmcs(context, nodes))
+        self._new_tickets.append((now, context.new_tickets - earlier))
+        names = {node.name for node in nodes}
+        watched.decisions = {name: of for name, of in watched.decisions.items() if name not in names} | made.shown()
+        watched.problems += [each for each in made.problems if each not in watched.problems]
+        watched.ticket_news += filter(None, [made.ticket_news])
+        return made
+
+    def _refusing_bmcs(self, context: Context, nodes: Sequence[Node]) -> set[str]:
+        """A password that a BMC has refused is not tried again until the site gives another."""
+        logins, tried = dict[str, Login](), dict(self._tried_logins)
+        # The sweep says so, if it needs a password that is missing.
+        with suppress(RackctlError):
+            logins = context.bmc_logins(nodes)
+        self._tried_logins |= logins
+        return {
+            record.status.name
+            for record in context.journal.records([name for name in logins if tried.get(name) == logins[name]])
+            if any(each.cause in _NO_SECOND_LOGIN for each in with_symptoms(record.status.findings))
+        }
+
+    def _finish(self, context: Context, watched: Watched) -> None:
+        records, now = context.journal.watch, self._clock.now()
+        while self._task_problems:
+            watched.problems.append(self._task_problems.pop(0))
+        watched.events = [each for each in records.events_since(self._told_until, EVENT) if each[0] < now]
+        watched.breaker, self._told_until = records.breaker(), now
+        # A look from beside a running `watch` must not stand in for that one's heartbeat.
+        if self._is_the_only_one:
+            before = records.heartbeat() or Heartbeat(now, 0, self._acts)
+            decisions = _with_the_others(before.decisions, watched, context.site)
+            heartbeat = Heartbeat(now, context.settings.watch.interval, self._acts, decisions, tuple(watched.problems))
+            is_due = not 0 <= now - before.pruned_at < _DAY
+            records.set_heartbeat(replace(heartbeat, pruned_at=now if is_due else before.pruned_at))
+            if is_due:
+                prune(context)
+        self._hooks.write_report(context)
+
+
+def _with_the_others(earlier: Mapping[str, Decision], watched: Watched, site: Site) -> dict[str, Decision]:
+    others = {node.name for node in site.nodes} - {node.name for node in watched.nodes}
+    return {name: each for name, each in earlier.items() if name in others} | watched.decisions
+
+
+class _Guarded:
+    """An error that would end any other command ends only this node's task."""
+
+    def __init__(self, task: ReturnTask, problems: list[str]) -> None:
+        self._task, self._problems, self.has_ended = task, problems, False
+
+    def tick(self) -> Wait | None:
+        try:
+            wait = self._task.tick()
+        except Cancelled:
+            raise
+        except Exception as error:
+            self._problems.append(f"The work on {self._task.node.name} has stopped: {_in_words(error)}")
+            with suppress(Exception):
+                self._task.close()
+            wait = None
+        self.has_ended = wait is None
+        return wait
+
+    def close(self) -> None:
+        self._task.close()
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, RackctlError | OSError):
+        return str(error)
+    logging.getLogger(__name__).debug(traceback_of(error))
+    return f"rackctl has a bug ({type(error).__name__}). Report it with the debug log."
+
+
+def reset_breaker(context: Context, shown: Breaker) -> None:
+    journal = context.journal
+    with journal.transaction():
+        journal.watch.set_breaker(breakers.reset(journal.watch.breaker(), shown.held))
+        for name in shown.held:
+            journal.log(name, EVENT, "the circuit breaker was reset")
+
+
+def read_breaker(context: Context) -> Breaker:
+    return context.journal.watch.breaker()
