@@ -10,7 +10,7 @@ WORKERS ?= 4
 UV := .tools/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-BENCHMARKS := $(addprefix bench-,audit demo scale health explain inventory triage rollout fabric ansible)
+BENCHMARKS := $(addprefix bench-,audit demo scale health watch explain inventory triage rollout fabric ansible)
 
 .PHONY: demo check test test-slow test-sequences test-vm lint lint-python lint-ansible bench $(BENCHMARKS) causes alerts install dev system-packages schemas
 
@@ -67,6 +67,9 @@ bench-rollout: dev
 
 bench-health: dev system-packages
 	.venv/bin/python -m benchmarks.health
+
+bench-watch: dev
+	.venv/bin/python -m benchmarks.fault_trace
 
 bench-explain: dev
 	.venv/bin/python -m benchmarks.long_log

@@ -1,4 +1,4 @@
-"""A health sweep of a large lab, and the same probe as Ansible tasks on containers."""
+"""A health sweep of a large lab, a pass of `watch` beside it, and the same probe as Ansible tasks on containers."""
 
 import argparse
 import json
@@ -28,6 +28,7 @@ from provisioning.workflows.node.assessment import Assessment
 
 MOST_SECONDS = 60
 LEAST_SPEED_UP = 5
+MOST_COST_OF_A_PASS = 1.2
 FAULTS = ("gpu.xid", "nvlink.down", "link.fabric_down", "zpool.degraded", "psu.failed")
 
 
@@ -46,6 +47,21 @@ def sweep(folder: Path, nodes: int, latency: float) -> bool:
     print(f"{nodes} lab nodes and their BMCs: {seconds:.1f} s (target {MOST_SECONDS}), {mib:.0f} MiB, {counts}")
     print(f"The unfit are exactly those with a fault: {is_right}. Violations: {len(violations)}", flush=True)
     return seconds < MOST_SECONDS and is_right and not violations
+
+
+def pass_of_watch(folder: Path, nodes: int, latency: float, rounds: int) -> bool:
+    with remote.running(Spec(str(folder), nodes, installed=True, latency=latency)):
+        rackctl(folder, "adopt", "--state", "pending", "--yes")
+        runs = [(rackctl(folder, "health"), rackctl(folder, "watch", "--once", "--act")) for _ in range(rounds)]
+    is_quiet = all(each["fit"] == "yes" for pair in runs for run in pair for each in run.document["nodes"])
+    health, watch = (
+        [statistics.median(getattr(run, key) for run in side) for key in ("seconds", "cpu")]
+        for side in zip(*runs, strict=True)
+    )
+    print(f"{nodes} healthy nodes: health {health[0]:.1f} s, a pass of watch {watch[0]:.1f} s,", end=" ")
+    print(f"{watch[0] / health[0]:.2f} times as long and {watch[1] / health[1]:.2f} times the CPU", end=" ")
+    print(f"(target {MOST_COST_OF_A_PASS}). All are fit: {is_quiet}", flush=True)
+    return is_quiet and all(ours <= MOST_COST_OF_A_PASS * theirs for ours, theirs in zip(watch, health, strict=True))
 
 
 def write_ansible_files(folder: Path, addresses: list[str], port: int) -> int:
@@ -112,6 +128,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         met = [
             sweep(Path(name, "lab"), options.nodes, options.latency),
+            pass_of_watch(Path(name, "watched"), options.nodes, options.latency, options.rounds),
             against_ansible(Path(name, "containers"), options.containers, options.rounds),
         ]
     return 0 if all(met) else 1

@@ -33,7 +33,7 @@ ssh:
 # tickets:
 #   trackers: [{kind: redmine, url: "https://redmine.example.com", project: racks, token: {env: REDMINE_KEY}}]
 
-# For rollouts and reimages of nodes in service.
+# For `rackctl watch --act`, and for rollouts and reimages of nodes in service.
 # scheduler: {slurm: true, via: "ssh 192.0.2.3 sudo"}
 
 limits:

@@ -21,6 +21,7 @@ from provisioning.drivers.trackers.web import Web
 from provisioning.workflows.bringup.task import BringUpTask
 from provisioning.workflows.node.bmc_update.updates import BmcUpdates
 from provisioning.workflows.rollout.task import RolloutTask
+from provisioning.workflows.watch.task import ReturnTask
 
 MOST_POINTS = 300
 points = Path(sys.argv.pop(1))
@@ -59,6 +60,11 @@ def status_name(task, status):
     return f"{status.name} {status.step} {status.state}"
 
 
+def return_step_name(_task, status):
+    step["name"] = status.step
+    return f"{status.name} {status.step} {status.state}"
+
+
 def write_name(_session, _headers, method, uri, body):
     return f"{step['name']} {step['round']} {method} {uri} {body if isinstance(body, dict) else ''}"
 
@@ -71,6 +77,7 @@ def upkeep_name(updates, **changes):
 
 watch(BringUpTask, "publish", status_name)
 watch(RolloutTask, "publish", lambda _, status: f"{status.name} {status.step} {status.state}")
+watch(ReturnTask, "publish", return_step_name)
 watch(BmcUpdates, "record", upkeep_name)
 watch(Session, "write_with", write_name)
 watch(commands, "output_of", lambda command, *_: command[0] in ("touch", "rm") and " ".join(command))

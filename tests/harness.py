@@ -129,8 +129,8 @@ class LabInThread:
     async def _share_the_clock(self):
         clock = self.floor.region.clock = LabClock(self._spec.speed, self.floor.sshd.settled)
         self._clock_server = await asyncio.start_server(clock.serve, "127.0.0.1", 0)
-        port = self._clock_server.sockets[0].getsockname()[1]
-        self._first.append(["tests.skipping_clock:follow_the_lab", port, time.time()])
+        self.clock_port, self.started_at = self._clock_server.sockets[0].getsockname()[1], time.time()
+        self._first.append(["tests.skipping_clock:follow_the_lab", self.clock_port, self.started_at])
 
     def __exit__(self, *_):
         if self._clock_server:

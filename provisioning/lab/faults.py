@@ -34,6 +34,8 @@ PHYSICAL = {
 }
 """Named after the cause that should be found. A seeded lab draws its faults from these."""
 
+MAY_PASS_WITH_A_REBOOT = ("gpu.xid", "gpu.hung", "nvlink.down", "nvlink.no_peers", "drive.hung")
+"""The technician switches the server off for one of these only if it has outlasted a reboot."""
 OF_A_RACK = ("switch.down", "power.feed_lost")
 OF_A_PAIR = ("link.swapped", "identity.swapped")
 

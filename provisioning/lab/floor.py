@@ -238,9 +238,8 @@ class Floor:
         server = self.server(name)
         mended = {fault for fault in server.faults if fault not in faults.QUIRKS}
         server.faults = {fault: part for fault, part in server.faults.items() if fault not in mended}
-        # Nobody opens a server for an Xid, unless a reboot has not helped.
-        reseats_a_gpu = "gpu.xid" in mended and "gpu.xid" in server.faults_at_last_post
-        if reseats_a_gpu or any(faults.KINDS[fault].inside for fault in mended):
+        reseats_a_part = mended.intersection(faults.MAY_PASS_WITH_A_REBOOT, server.faults_at_last_post)
+        if reseats_a_part or any(faults.KINDS[fault].inside for fault in mended):
             server.power_off()
         if "bios.foreign_change" in mended:
             server.bios.pending.clear()

@@ -69,16 +69,19 @@ def _of_watch(overview: Overview) -> list[str]:
     """A figure that is not known is left out, and not given as 0."""
     heartbeat, waiting = overview.heartbeat, Counter(party for _, party, _ in overview.waiting)
     spares = sum(each.is_spare for each in overview.nodes) if overview.knows_spares else None
-    figures = {
+    figures: dict[str, tuple[str, float | None]] = {
         "spare_nodes": ("Nodes that are fit and idle.", spares),
         "availability_ratio": ("The share of the last 7 days that nodes were ready.", overview.availability),
         "time_to_repair_seconds": ("The median outage that ended in the last 30 days.", overview.time_to_repair),
-        "watch_heartbeat_timestamp_seconds": ("When the last pass ended.", heartbeat and round(heartbeat.at)),
-        "watch_interval_seconds": ("The time from one pass to the next.", heartbeat and heartbeat.interval),
-        "watch_acts": ("1 if the last pass had --act.", heartbeat and int(heartbeat.acts)),
-        "watch_problems": ("What the last pass could not reach or do.", heartbeat and len(heartbeat.problems)),
         "watch_breaker_tripped": ("1 until a person resets it.", int(overview.breaker.tripped_at is not None)),
     }
+    if heartbeat:
+        figures |= {
+            "watch_heartbeat_timestamp_seconds": ("When the last pass ended.", round(heartbeat.at)),
+            "watch_interval_seconds": ("The time from one pass to the next.", heartbeat.interval),
+            "watch_acts": ("1 if the last pass had --act.", int(heartbeat.acts)),
+            "watch_problems": ("What the last pass could not reach or do.", len(heartbeat.problems)),
+        }
     known = {name: (meaning, value) for name, (meaning, value) in figures.items() if value is not None}
     parties = (({"for": each}, waiting[each]) for each in Party)
     return [

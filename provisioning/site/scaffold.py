@@ -6,7 +6,7 @@ from pathlib import Path
 from provisioning.model.errors import RackctlError
 from provisioning.site import bundled
 
-_COPIED = ("site.yml", "nodes.csv", "cloud-init.yml.j2", "profiles/*.yml", "group_vars/*.yml")
+_COPIED = ("site.yml", "nodes.csv", "cloud-init.yml.j2", "rackctl-watch.service", "profiles/*.yml", "group_vars/*.yml")
 _IGNORED = """\
 .rackctl/
 report/

@@ -42,7 +42,7 @@ def tell_story(context: Context, node: Node, *, offline: bool = False) -> Story:
     entries = [*_own(journal, name), *extend_timeline(journal, name, evidence), *_of_tickets(tickets)]
     now = replace(as_recorded(context, [node])[0], gaps=evidence.gaps)
     verdict = journal.verdicts.last(name)
-    condition = condition_of(node, record, verdict and verdict.last_at, journal.scheduler_readings.get(name))
+    condition = condition_of(node, record, verdict.last_at if verdict else None, journal.scheduler_readings.get(name))
     return Story(now, sorted(entries, key=lambda each: each.at or 0), tickets, condition)
 
 

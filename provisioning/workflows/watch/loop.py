@@ -105,7 +105,7 @@ class Watcher:
         began, watched = self._clock.monotonic(), Watched(self._acts)
         self._close_finished_passes()
         try:
-            self._open.append((stack := ExitStack(), tasks := []))
+            self._open.append((stack := ExitStack(), tasks := list[_Guarded]()))
             context = stack.enter_context(self._context.anew(self._read_site(watched)))
             watched.nodes = self._hooks.choose(context)
             made = self._make_pass(context, watched.nodes, watched)

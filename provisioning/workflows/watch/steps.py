@@ -153,8 +153,8 @@ def _resume(task: ReturnTask) -> Outcome:
         task.session.close()
     task.drop_notes(lambda old: old.cause == "rollout.left_drained")
     was_ours = task.state.drained or task.record.state.operator_drain is not None
-    if reason := task.drain.undo(also_an_operators=task.order.is_by_hand):
-        task.note(finding("rollout.left_drained", f"it is drained for: {reason}"))
+    if others_reason := task.drain.undo(also_an_operators=task.order.is_by_hand):
+        task.note(finding("rollout.left_drained", f"it is drained for: {others_reason}"))
     elif was_ours:
         with task.journal.transaction():
             task.journal.log(task.node.name, EVENT, "resumed by hand" if task.order.is_by_hand else "resumed")

@@ -98,3 +98,22 @@ groups:
           increase(node_infiniband_link_downed_total[15m]) > 0 unless on (node) time() - node_boot_time_seconds < 1800
         labels: {severity: fault}
         annotations: {summary: "{{ $labels.device }} of {{ $labels.node }} lost its link"}
+
+  # From the file that `rackctl watch --metrics` writes. A site that has never run it has none of these.
+  - name: rackctl
+    rules:
+      - alert: RackctlWatchStalled
+        expr: >-
+          time() - max_over_time(rackctl_watch_heartbeat_timestamp_seconds[1d])
+          > 3 * max_over_time(rackctl_watch_interval_seconds[1d]) + 300
+        labels: {severity: fault}
+        annotations: {summary: "rackctl watch makes no passes, so broken nodes stay in service"}
+      - alert: RackctlBreakerTripped
+        expr: rackctl_watch_breaker_tripped == 1
+        labels: {severity: fault}
+        annotations: {summary: "Too many nodes failed at once, and rackctl drains no more until you reset its breaker"}
+      - alert: RackctlWatchHasProblems
+        expr: rackctl_watch_problems > 0
+        for: 30m
+        labels: {severity: unknown}
+        annotations: {summary: "rackctl watch cannot reach or do something; its log says what"}

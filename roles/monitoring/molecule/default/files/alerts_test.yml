@@ -173,3 +173,35 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "fault", node: "a", device: "mlx5_2"}
             exp_annotations: {summary: "mlx5_2 of a lost its link"}
+  - name: A watch that runs, one that has stopped, one whose metrics are gone, and a tripped breaker
+    interval: 1m
+    input_series:
+      - {series: 'rackctl_watch_heartbeat_timestamp_seconds{instance="a"}', values: "0+60x60"}
+      - {series: 'rackctl_watch_interval_seconds{instance="a"}', values: "300+0x60"}
+      - {series: 'rackctl_watch_heartbeat_timestamp_seconds{instance="b"}', values: "0+0x60"}
+      - {series: 'rackctl_watch_interval_seconds{instance="b"}', values: "300+0x60"}
+      - {series: 'rackctl_watch_heartbeat_timestamp_seconds{instance="c"}', values: "0+60x5"}
+      - {series: 'rackctl_watch_interval_seconds{instance="c"}', values: "300+0x5"}
+      - {series: 'rackctl_watch_breaker_tripped{instance="a"}', values: "1+0x60"}
+      - {series: 'rackctl_watch_breaker_tripped{instance="b"}', values: "0+0x60"}
+      - {series: 'rackctl_watch_problems{instance="a"}', values: "0+0x35 1+0x25"}
+      - {series: 'rackctl_watch_problems{instance="b"}', values: "1+0x60"}
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: RackctlWatchStalled
+        exp_alerts:
+          - exp_labels: {severity: "fault", instance: "b"}
+            exp_annotations: {summary: "rackctl watch makes no passes, so broken nodes stay in service"}
+          - exp_labels: {severity: "fault", instance: "c"}
+            exp_annotations: {summary: "rackctl watch makes no passes, so broken nodes stay in service"}
+      - eval_time: 40m
+        alertname: RackctlBreakerTripped
+        exp_alerts:
+          - exp_labels: {severity: "fault", instance: "a"}
+            exp_annotations:
+              summary: "Too many nodes failed at once, and rackctl drains no more until you reset its breaker"
+      - eval_time: 40m
+        alertname: RackctlWatchHasProblems
+        exp_alerts:
+          - exp_labels: {severity: "unknown", instance: "b"}
+            exp_annotations: {summary: "rackctl watch cannot reach or do something; its log says what"}
