@@ -34,13 +34,13 @@ from tests.rollouts import PROFILE, flashes, set_baseline
 NODES, STEPS, ROUNDS_TO_RECOVER = 6, 10, 6
 FAULTS = (
     *("gpu.failed", "nvlink.down", "link.fabric_down", "disk.full", "psu.failed", "link.miswired"),
-    *("bmc.unreachable", "bmc.certificate_changed"),
+    *("bmc.unreachable", "bmc.certificate_changed", "gpu.xid_once"),
 )
 BAD_PACKAGE, GOOD_PACKAGE = Package("bios", "2.10.1", "firmware.breaks_nvlink"), Package("bios", "2.9.0")
 # A change of certificate is mended by `accept`, which the lab does not see.
 ENDS_BY_A_COMMAND = ("bmc.certificate_changed",)
 # An operator who has mended the node follows no advice that erases it or starts a new rollout.
-WAYS_BACK = ("up", "health", "configure", "accept", "hold", "firmware skip", "firmware apply --resume")
+WAYS_BACK = ("up", "health", "configure", "accept", "hold", "resume", "firmware skip", "firmware apply --resume")
 
 
 class Sequence:
@@ -48,8 +48,9 @@ class Sequence:
         self.lab, self.chance, self.names = lab, random.Random(seed), list(lab.floor.servers)
         self.log, self.broken = [], {}
         self.seen, self.closed, self.drained_by_hand, self.silenced = set(), set(), set(), set()
-        self.flashed_when_halted = None
+        self.flashed_when_halted, self.drained_with_rackctl = None, set()
         lab.edit(deadlines={"outage": 1, "drain": 0.3, "read_back": 2, "ssh": 10}, rollout={"soak": 0})
+        lab.edit(watch={"silent_for": 0.1, "off_for": 0.1})
         log_the_roles(lab)
         lab.run("adopt", "--state", "pending", "--yes")
         self.files = {name: (lab.folder / name).read_text() for name in ("nodes.csv", PROFILE, "site.yml")}
@@ -114,6 +115,40 @@ class Sequence:
         self.lab.server(name).faults.pop("bmc.certificate_changed", None)
         self.command("accept", name, "--yes")
 
+    def watch(self, name):
+        """Half of the passes that act are killed, some way into their work."""
+        scheduler, acts = self.lab.floor.scheduler, self.chance.random() < 0.8
+        drained, posts, faults = set(scheduler.drained()), self.posts(), self.faults()
+        was_well = {each for each, node in self.lab.run("status").nodes.items() if node["state"] == "ready"}
+        was_well &= {each for each in self.names if self.lab.server(each).system_is_up} - {of for of, _ in faults}
+        if acts and self.chance.random() < 0.5:
+            self.interrupt(name, "watch", "--once", "--act", kills=True)
+        self.command("watch", "--once", *["--act"] * acts)
+        self.settle()
+        now_drained, booted = set(scheduler.drained()), {each for each, count in self.posts() - posts}
+        self.expect(acts or (now_drained, booted) == (drained, set()), "watch alone changes no node", now_drained)
+        self.expect(not (touched := was_well & (booted | now_drained - drained)), "watch leaves the well", touched)
+        broken = {each for each in drained - now_drained if set(self.faults_of(each)) - self.silenced}
+        self.expect(not broken, "watch resumes no broken node", broken)
+
+    def posts(self):
+        return {(name, self.lab.server(name).history.posts) for name in self.names}
+
+    def reset_the_breaker(self, _name):
+        self.command("watch", "--reset-breaker", "--yes")
+
+    def drain_with_rackctl(self, name):
+        result = self.command("drain", name, "--reason", "a test", "--yes")
+        is_drained = name in self.lab.floor.scheduler.drained()
+        self.expect(result.status or is_drained, "exit 0 means done", "drain left it in service")
+        self.drained_with_rackctl |= {name} if result.status == 0 else set()
+
+    def resume(self, name):
+        self.drained_with_rackctl.discard(name)
+        result = self.command("resume", name, "--yes", *self.maybe("--no-load"))
+        is_back = name not in self.lab.floor.scheduler.drained() and self.status.states[name] in ("ready", "held")
+        self.expect(result.status or is_back, "exit 0 means done", "resume left it out")
+
     def roll_out(self, name):
         package, other = self.chance.choice([GOOD_PACKAGE, BAD_PACKAGE]), self.chance.choice(self.names)
         set_baseline(self.lab, package)
@@ -138,17 +173,20 @@ class Sequence:
                 f"{each['name']} has {faults}",
             )
 
-    def interrupt(self, name, *words):
-        """With Ctrl-C, some way into the work on the node."""
+    def interrupt(self, name, *words, kills=False):
+        """With Ctrl-C or SIGKILL, some way into the work on the node."""
         words = words or self.chance.choice([("up", "--yes"), ("reimage", name, "--yes")])
         self.log[-1] += f" [interrupted {' '.join(words)}]"
         traffic, before = self.lab.bmc(name).traffic, self.faults()
-        moment = traffic.requests + self.chance.randrange(1, 200)
+        moment = traffic.requests + self.chance.randrange(1, 60 if kills else 200)
         process = spawn(*words, "--site", self.lab.folder, "--json")
         wait_until(lambda: traffic.requests >= moment or process.poll() is not None, 300)
-        process.terminate()
+        process.kill() if kills else process.terminate()
         finish(process)
         self.settle()
+        for each in self.names if kills else ():
+            # As the BMC's idle timeout would, for a login whose reply never arrived.
+            self.lab.bmc(each).logins.clear()
         self.check(before)
 
     def overlap(self, name):
@@ -187,6 +225,7 @@ class Sequence:
         """Somebody may resume a node that rackctl has drained, to use it all the same."""
         if self.lab.server(name).system_is_up and name not in self.drained_by_hand:
             resume_by_hand(self.lab, name)
+            self.drained_with_rackctl.discard(name)
             self.lab.inject(name, "node.runs_job")
 
     def drain(self, name):
@@ -243,6 +282,7 @@ class Sequence:
             interrupt: 1,
             overlap: 3,
         },
+        **{watch: 9, reset_the_breaker: 1, drain_with_rackctl: 2, resume: 2},
         **{break_one: 8, break_most: 1, repair: 3, start_job: 4, drain: 1},
         **{edit_the_sheet: 1, edit_os_disk: 1, silence: 2, break_the_playbook: 1},
     }
@@ -292,6 +332,8 @@ class Sequence:
         self.expect(
             self.drained_by_hand <= set(lab.floor.scheduler.drained()), "another's drain stays", self.drained_by_hand
         )
+        lifted = self.drained_with_rackctl - set(lab.floor.scheduler.drained())
+        self.expect(not lifted, "only `resume` undoes `drain`", lifted)
         if self.flashed_when_halted is not None:
             self.expect(
                 self.with_the_bad_package() == self.flashed_when_halted, "a halted change is not made", flashes(lab)
@@ -332,7 +374,7 @@ class Sequence:
             self.repair(name)
         for name in self.files:
             self.restore(name)
-        self.silenced = set()
+        self.silenced, self.drained_with_rackctl = set(), set()
         self.command("health")
         for _ in range(ROUNDS_TO_RECOVER):
             if not (commands := dict.fromkeys(each for name in self.names for each in self.advice_for(name))):
@@ -356,7 +398,9 @@ class Sequence:
     def advice_for(self, name):
         node = self.status.nodes[name]
         findings = [
-            each for each in node["findings"] if each["cause"].endswith(".under_way") or node["state"] != "ready"
+            each
+            for each in node["findings"]
+            if each["cause"].endswith((".under_way", ".drained")) or node["state"] != "ready"
         ]
         if node["state"] == "ready" and not findings:
             return []

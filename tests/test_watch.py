@@ -92,6 +92,7 @@ def test_broken_parts_go_from_ticket_to_repair_to_service_and_a_swap_needs_accep
     result = act(lab)
     assert [waits_for(result, name) for name in faults] == ["vendor"] * 3, result.out
     assert (done(result, "gpu002"), drained(lab)) == (["drained for gpu.xid", "tried: reboot"], list(faults))
+    assert [key for key, _, _ in lab.tickets()] == [f"{name}-1" for name in faults]
     assert "blinking" in ticket_text(lab, "gpu001-1")
     assert (act(lab).json["watch"]["events"], lab.server("gpu002").history.posts) == ([], 2)
 
@@ -272,13 +273,14 @@ def test_on_slurm_with_no_command_typed(start_lab):
         running = spawn("watch", "--act", "gpu[001-002]", "--site", lab.folder)
         try:
             assert any(
-                f"gpu001: waits for the jobs (it is drained, and still runs job {job}" in line
+                f"gpu001: waits for its jobs (it is drained, and still runs job {job}" in line
                 for line in running.stdout
             )
             assert [slurm.state(name) for name in ("gpu001", "gpu002")] == [
                 "draining,rackctl:gpu.xid",
                 "drained,rackctl:gpu.missing",
             ]
+            assert any("gpu002: waits for the vendor" in line for line in running.stdout)
             assert ("gpu002-1", "open", "gpu.missing") in lab.tickets()
             assert lab.server().history.posts == 1
             slurm.expect_reboot()

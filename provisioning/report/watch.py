@@ -15,21 +15,22 @@ if TYPE_CHECKING:
     from provisioning.workflows.watch.by_hand import HandPlan
     from provisioning.workflows.watch.loop import Watched
 
+_PARTIES = {"rackctl": "rackctl", "jobs": "its jobs"}
 _WOULD = {"forget": "forget its drain", "power on": "switch it on", "resume": "test and resume it", "drain": "drain it"}
 
 
 def _heading(decision: Decision, *, acts: bool) -> str:
     if decision.action == "wait":
-        return f"Waits for {'rackctl' if decision.waits_for == 'rackctl' else f'the {decision.waits_for}'}"
+        return f"waits for {_PARTIES.get(decision.waits_for) or f'the {decision.waits_for}'}"
     what = _WOULD.get(decision.action) or f"try: {decision.remediation or 'restart'}"
-    return f"{'Will' if acts else 'Would'} {what}"
+    return f"{'will' if acts else 'would'} {what}"
 
 
 def _decision_lines(watched: Watched) -> list[str]:
     groups = grouped(
         (name, (_heading(of, acts=watched.acts), of.why)) for name, of in sorted(watched.decisions.items())
     )
-    return [f"{fold(names)}: {heading[0].lower()}{heading[1:]} ({why})" for (heading, why), names in groups.items()]
+    return [f"{fold(names)}: {heading} ({why})" for (heading, why), names in groups.items()]
 
 
 def _event_lines(watched: Watched) -> list[str]:

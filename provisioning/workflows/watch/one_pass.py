@@ -141,10 +141,13 @@ class Pass:
             self._note(f"{fold(swept.cut_off)} did not answer. The network may be down, so that drains no node.")
 
     def _sync_tickets(self) -> None:
-        """A node that has only just fallen silent gets its ticket after the second look."""
+        """A node gets its ticket after the second look at its silence, or after the restart that is about to begin."""
+        restarted = {
+            name for name, each in self.shown().items() if each.remediation and each.waits_for is Party.RACKCTL
+        }
+        unsettled = {*self._swept.due, *(restarted if self._acts and self._has_evidence else ())}
         with self._noting_problems():
-            context = self._context
-            synced = sync_tickets(context, Delivery(context), lights=self._acts, unsettled=self._swept.due)
+            synced = sync_tickets(self._context, Delivery(self._context), lights=self._acts, unsettled=unsettled)
             self.ticket_news = synced.summary
             self.problems += synced.problems
 
@@ -167,14 +170,15 @@ class Pass:
             options = Options(on_status, uses_bmc=node in with_bmc, obeys_holds=True, remediates=True)
             order = Order(decision.remediation, powers_on=decision.action is WatchAction.POWER_ON)
             tasks.append(task := ReturnTask(context, options, node, STEPS, order))
-            task.on_close.callback(self._note_obstacle, task)
+            task.on_close.callback(self._note_outcome, task)
         return tasks
 
-    def _note_obstacle(self, task: ReturnTask) -> None:
+    def _note_outcome(self, task: ReturnTask) -> None:
+        """A boot can show the BMC more, so a node that still fails is triaged again."""
         watch, name, found = self._journal.watch, task.node.name, task.obstacle
         with self._journal.transaction():
-            obstacle = f"{found.cause}: {found.evidence[0]}" if found else ""
-            watch.notes.set(name, replace(watch.notes_of(name), obstacle=obstacle))
+            notes = replace(watch.notes_of(name), obstacle=f"{found.cause}: {found.evidence[0]}" if found else "")
+            watch.notes.set(name, replace(notes, triaged=()) if task.is_recorded else notes)
 
     def shown(self) -> dict[str, Decision]:
         """The decisions, with what stopped the last attempt at each."""

@@ -46,6 +46,8 @@ class WatchSweep:
         self._boot_seconds = context.settings.deadlines.post + context.settings.deadlines.ssh
         self._scheduler, self._swept = context.new_scheduler(), Swept()
         self._began, self._fleet = context.clock.now(), self._in_service()
+        self._notes: dict[str, tuple[WatchNotes, WatchNotes]] = {}
+        """As the last pass left them, and as they are now."""
 
     def run(self, nodes: Sequence[Node], refusing_bmcs: Container[str]) -> Swept:
         context, swept = self._context, self._swept
@@ -55,6 +57,11 @@ class WatchSweep:
         swept.seen = {each.node.name: _sighting(each) for each in assessments}
         swept.seen |= zip((each.node.name for each in silent), context.in_parallel(self._ask_why, silent), strict=True)
         self._ask_the_scheduler([each.node.name for each in silent])
+        for name, seen in swept.seen.items():
+            order, before = self._fleet[name].state.power_order, self._journal.watch.notes_of(name)
+            self._notes[name] = before, silence.noted(before, seen, order, context.clock.now(), self._boot_seconds)
+            if silence.is_booting(self._notes[name][1], seen, context.clock.now(), self._boot_seconds):
+                swept.booting.add(name)
         swept.cut_off = self._cut_off(chosen) if silent else set()
         with self._journal.transaction():
             self._sweep.conclude([each for each in assessments if self._is_judged(each)])
@@ -91,10 +98,15 @@ class WatchSweep:
                     )
 
     def _cut_off(self, checked: Sequence[Node]) -> set[str]:
-        """Nodes that are out for a fault are often silent, which says nothing about the network."""
-        seen = self._swept.seen
-        silent = {name for name, each in seen.items() if each.is_silent}
-        expected = {name for name in silent if not self._fleet[name].state.fault_drain}
+        """Nodes that are booting, off on purpose or out for a fault say nothing about the network."""
+        seen, states = self._swept.seen, {name: each.state for name, each in self._fleet.items()}
+        silent = {
+            name
+            for name, each in seen.items()
+            if each.is_silent
+            and not (name in self._swept.booting or silence.is_off_on_purpose(each, states[name].power_order))
+        }
+        expected = {name for name in silent if not states[name].fault_drain}
         answering = {name for name, each in seen.items() if each.answers} or self._witnesses(seen.keys())
         off = {name for name in silent if seen[name].is_off}
         doubted = silence.cut_off(checked, expected, answering, off, len(self._fleet))
@@ -112,22 +124,19 @@ class WatchSweep:
 
     def _is_judged(self, assessment: Assessment) -> bool:
         """Updates the notes on the node. False if what the check saw is to be expected, and so is not recorded."""
-        name, swept, now = assessment.node.name, self._swept, self._context.clock.now()
-        record, seen, before = self._journal.record(name), swept.seen[name], self._journal.watch.notes_of(name)
+        name, swept = assessment.node.name, self._swept
+        record, seen, (before, notes) = self._journal.record(name), swept.seen[name], self._notes[name]
         if record.is_driven:
             return False
-        order = record.state.power_order
-        notes = silence.noted(before, seen, order, now, self._boot_seconds)
         notes = replace(notes, silent_since=None) if name in swept.cut_off else notes
         if notes != before:
             self._journal.watch.notes.set(name, notes)
         is_dark = seen.bmc_is_silent and name not in swept.cut_off
         self._note_power(record, seen, is_dark=is_dark)
-        if silence.is_booting(notes, seen, now, self._boot_seconds):
-            swept.booting.add(name)
+        if name in swept.booting or silence.is_off_on_purpose(seen, record.state.power_order):
             return False
         awaits_repair = record.state.fault_drain and any(each.action is Action.REPAIR for each in own_faults(record))
-        if silence.is_off_on_purpose(seen, order) or (awaits_repair and (seen.is_off or is_dark)):
+        if awaits_repair and (seen.is_off or is_dark):
             return False
         if seen.is_silent and name not in swept.cut_off:
             self._judge_silence(assessment, before, notes)
