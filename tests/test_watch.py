@@ -224,7 +224,7 @@ def test_it_goes_on_through_outages_and_mistakes_and_tries_a_refused_password_on
 
     try:
         says("The scheduler cannot be asked")
-        assert "Another `rackctl watch` is running" in lab.run("watch", "--once", "--act").json["error"]
+        assert "locked by `watch`" in lab.run("watch", "--once", "--act").json["error"]
         sheet = (lab.folder / "nodes.csv").read_text()
         (lab.folder / "nodes.csv").write_text("nonsense\n")
         says("their last good version is used")
