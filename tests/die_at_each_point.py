@@ -18,6 +18,8 @@ from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.schedulers import commands
 from provisioning.drivers.trackers.markdown import MarkdownFolder
 from provisioning.drivers.trackers.web import Web
+from provisioning.journal.names import Names
+from provisioning.site import sheet_edits
 from provisioning.workflows.bringup.task import BringUpTask
 from provisioning.workflows.node.bmc_update.updates import BmcUpdates
 from provisioning.workflows.rollout.task import RolloutTask
@@ -84,4 +86,6 @@ watch(commands, "output_of", lambda command, *_: command[0] in ("touch", "rm") a
 watch(Api, "send", lambda _, method, path, query=None, form=None: method != "GET" and f"{method} {path} {query}")
 watch(Web, "send", lambda _, method, path, *_body, **_query: f"{method} {path}")
 watch(MarkdownFolder, "deliver", lambda _, ticket: f"ticket {ticket.key} {ticket.state}")
+watch(sheet_edits, "edit_sheet", lambda _site, changes, *_: f"sheet {changes}")
+watch(Names, "move", lambda _, old, new: f"journal {old} {new}")
 main()

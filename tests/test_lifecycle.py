@@ -22,7 +22,8 @@ def files_with(pattern):
 
 def test_one_module_stores_the_record_and_only_transitions_change_it():
     assert files_with(r"\.save_record\(") == ["workflows/node/state.py"]
-    assert files_with(r"UPDATE nodes") == ["journal/format_5.py", "journal/journal.py"]
+    assert files_with(r"UPDATE nodes") == ["journal/format_5.py", "journal/journal.py", "journal/names.py"]
+    assert files_with(r"\.names\.move\(") == ["workflows/node/state.py"]
     assert (
         files_with(r"\bchange\((?!\s*((self\.|context\.)?journal, [\w.]+, )?transition)(?!\s*(self|journal: ))") == []
     )

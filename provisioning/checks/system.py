@@ -5,7 +5,7 @@ No profile can skip these, and the steps of `up` also ask for single facts, so t
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -168,12 +168,12 @@ def parse(answers: Answers, asked: Iterable[str]) -> HostFacts:
     return HostFacts(**found, cloud_init_detail=" ".join(detail.split())[:500], unreadable=unreadable)
 
 
-def wrong_machine(name: str, service_tag: str | None, facts: HostFacts) -> Finding | None:
-    """The tag decides where it is known, since an adopted node may have another host name."""
+def wrong_machine(name: str, service_tag: str | None, facts: HostFacts, former: Collection[str] = ()) -> Finding | None:
+    """The tag decides where it is known, since an adopted or renamed node may have another host name."""
     if facts.service_tag and service_tag:
         evidence = f"the machine that answers is {facts.service_tag}, not {service_tag}"
         return None if facts.service_tag.upper() == service_tag.upper() else HOST_WRONG_MACHINE(evidence)
-    if facts.hostname and facts.hostname.lower() != name.lower():
+    if facts.hostname and facts.hostname.lower() not in map(str.lower, (name, *former)):
         return HOST_WRONG_MACHINE(f"the machine that answers calls itself {facts.hostname}, not {name}")
     return None
 

@@ -5,10 +5,11 @@ import click
 from provisioning.cli.invocation import Invocation, agrees, answer_to, invoked, tell
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import expand, fold
-from provisioning.report import fleet, plans, repairs
+from provisioning.report import fleet, plans, repairs, site_life
 from provisioning.report.progress import node_progress
 
-_IN_SERVICE = click.option(
+MANY = click.option("--many", is_flag=True, help="Allow more nodes than limits.reimages in site.yml.")
+IN_SERVICE = click.option(
     "--in-service", is_flag=True, help="Assume that nodes unknown to the scheduler are idle. Drain them yourself first."
 )
 
@@ -17,8 +18,8 @@ _IN_SERVICE = click.option(
 @click.option("--wipe-data", is_flag=True, help="Erase the data drives too. You must confirm by typing the node names.")
 @click.option("--firmware", is_flag=True, help="Also flash the profile's firmware. Without it, nothing is flashed.")
 @click.option("--reset-network", is_flag=True, help="Drop bonds, VLANs and extra addresses. Without it, they are kept.")
-@click.option("--many", is_flag=True, help="Allow more nodes than limits.reimages in site.yml.")
-@_IN_SERVICE
+@MANY
+@IN_SERVICE
 @invoked(chooses=True, asks=True)
 def reimage(call: Invocation, wipe_data: bool, **options: bool) -> int:
     """Reinstall Ubuntu on nodes, and keep their data drives.
@@ -28,21 +29,22 @@ def reimage(call: Invocation, wipe_data: bool, **options: bool) -> int:
     """
     from provisioning.workflows.bringup.up import bring_up
     from provisioning.workflows.fleet.status import read_statuses
-    from provisioning.workflows.repair.reimage import plan_reimage, running_jobs
+    from provisioning.workflows.repair.reimage import plan_reimage, running_jobs, wiped_drives
 
     context = call.context()
     chosen = call.chosen(context, must_be_named=True)
     plan = plan_reimage(context, chosen, wipe_data=wipe_data, **options)
     call.confirm(plans.reimage(plan, running_jobs(context, plan), read_statuses(context, chosen)), asks=not wipe_data)
     if wipe_data:
-        _require_typed({node.name for node in chosen})
+        require_typed({node.name for node in chosen})
     with node_progress() as on_status:
         found = bring_up(context, plan, on_status)
     tell(context.settings.ansible.notice)
-    return call.finish(fleet.statuses(found))
+    output = fleet.statuses(found)
+    return call.finish(site_life.with_wiped_drives(output, wiped_drives(context, plan)) if wipe_data else output)
 
 
-def _require_typed(names: set[str]) -> None:
+def require_typed(names: set[str]) -> None:
     """--yes does not stand in for it."""
     typed = answer_to(f"To erase the data of {fold(names)}, type that range: ").strip()
     if not typed or set(expand(typed)) != names:
@@ -50,7 +52,7 @@ def _require_typed(names: set[str]) -> None:
 
 
 @click.command()
-@_IN_SERVICE
+@IN_SERVICE
 @click.option("--reimage", "may_reimage", is_flag=True, help="Also reinstall a node whose boot port was replaced.")
 @invoked(chooses=True, asks=True)
 def accept(call: Invocation, in_service: bool, may_reimage: bool) -> int:

@@ -13,6 +13,7 @@ from typing import Self
 from provisioning.journal.database import Database, Documents, dump
 from provisioning.journal.leases import BMC_LEASES, Leases, SiteLease
 from provisioning.journal.logins import OpenLogin, PasswordLog
+from provisioning.journal.names import Names
 from provisioning.journal.operator import present_operator
 from provisioning.journal.outbox import Outbox
 from provisioning.journal.pins import Certificates, HostKeys
@@ -64,6 +65,7 @@ class Journal:
         self.transaction = self._database.transaction
         self.outbox = Outbox(self._database, self._clock)
         self.rollouts = Rollouts(self._database, self._clock)
+        self.names = Names(self._database)
         self.canaries = CanaryLog(self._database)
         self.verdicts = Verdicts(self._database)
         self.snapshots = Documents(self._database, TriageSnapshot, "triage_snapshot")

@@ -33,6 +33,11 @@ class PasswordLog:
     def set_note(self, endpoint: str, note: PasswordNote) -> None:
         self._database.run("INSERT OR REPLACE INTO password_notes VALUES (?, ?)", endpoint, dump(PasswordNote, note))
 
+    def forget(self, endpoint: str) -> None:
+        """The next BMC at that address may have any password."""
+        self.set_replaced(endpoint, False)
+        self._database.run("DELETE FROM password_notes WHERE endpoint = ?", endpoint)
+
     def count_refusal(self, endpoint: str) -> None:
         with self._database.transaction():
             self._database.run("DELETE FROM refused_logins WHERE at < ?", self._clock.now() - self._window)

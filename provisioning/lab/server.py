@@ -49,6 +49,7 @@ class History:
     hard_stops: int = 0
     """Of a running system."""
     wiped: set[str] = field(default_factory=set)
+    sanitized: list[str] = field(default_factory=list)
 
 
 class Server:
@@ -64,6 +65,8 @@ class Server:
         self.port_modes = dict.fromkeys(xe9680.INFINIBAND_PORTS, "IB")
         self.port_modes_at_last_post = dict(self.port_modes)
         self.has_mirror = True
+        self.sanitize_status: dict[str, int] = {}
+        """As in each NVMe drive's log, by slot."""
         self.link_losses = 0
         self.bmc_restarts, self.bmc_is_restarting, self.bmc_up_since = 0, False, float("-inf")
         self.history, self.log = History(), EventLog()

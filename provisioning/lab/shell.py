@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from provisioning.lab import gpu_tools, load_tools, network_tools, system_tools, xe9680
+from provisioning.lab import gpu_tools, load_tools, network_tools, nvme_tools, system_tools, xe9680
 from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.server import Server, System
 
@@ -108,6 +108,9 @@ class Shell:
             r"command -v zpool .* zpool export -a": self._export,
             r"command -v zpool .* zpool import -a .*": self._import,
             r"\$ROOT sh -c .* wipefs --all .*": lambda: self._erase(*shlex.split(command)[-2:]),
+            r"command -v nvme .* install nvme-cli'": lambda: (0, "/usr/sbin/nvme"),
+            r"\$ROOT sh -c .* nvme sanitize-log .*": lambda: nvme_tools.read(server, shlex.split(command)[-1]),
+            r"\$ROOT sh -c .* nvme sanitize .*": lambda: nvme_tools.sanitize(server, *shlex.split(command)[-3:]),
         }
         tool = next((tool for pattern, tool in tools.items() if re.fullmatch(pattern, command)), None)
         return tool() if tool else self._about_health(name, command)
@@ -143,7 +146,9 @@ class Shell:
         return 0, ""
 
     def _erase(self, device: str, serial: str) -> Output:
-        disk = {f"/dev/nvme{index}n1": each for index, each in enumerate(self._server.disks)}[device]
+        disk = nvme_tools.disk_at(self._server, device)
+        if nvme_tools.refuses_io(self._server, disk):
+            return 1, f"wipefs: error: {device}: probing initialization failed: Input/output error"
         if disk.serial != serial or disk.slot == xe9680.OS_VOLUME:
             return 1, f"{device} is not {serial}, or is mounted"
         self._server.history.wiped.add(disk.slot)

@@ -46,6 +46,15 @@ def fold(names: Iterable[str]) -> str:
     return str(NodeSet.fromlist([*ranges, *others], resolver=RESOLVER_NOGROUP))
 
 
+def retired_name(name: str, number: int) -> str:
+    """Under which a retired server's history is kept. No sheet can have a name with a dot."""
+    return f"{name}.retired.{number}"
+
+
+def is_retired(name: str) -> bool:
+    return ".retired." in name
+
+
 def natural_order(name: str) -> list[tuple[int, str]]:
     """A sort key under which Slot.2 comes before Slot.10."""
     return [(int(piece), "") if piece.isdecimal() else (-1, piece) for piece in re.split(r"(\d{1,18})", name)]

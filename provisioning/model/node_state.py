@@ -6,6 +6,7 @@ Field names and enum values are stored in the journal, so to rename one takes a 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 
+from provisioning.model.erasure import DriveErasure, Erasure
 from provisioning.model.findings import Findings
 from provisioning.model.holder import Holder
 from provisioning.model.jobs import JobKind
@@ -253,6 +254,22 @@ class Lock(StrEnum):
 
 
 @dataclass(frozen=True)
+class Renaming:
+    """It is in the records of both names, until the one has taken the other's place."""
+
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Retirement:
+    ordered_at: float
+    erasure: Erasure = field(default_factory=Erasure)
+    is_out: bool = False
+    """All that was asked of the server and of MAAS is done."""
+
+
+@dataclass(frozen=True)
 class NodeState:
     service_tag: str | None = None
     """The tag first seen at this node."""
@@ -307,6 +324,12 @@ class NodeState:
     """When the last one that it finished was ordered."""
     lost_network: bool = False
     """Its system was installed for a MAC that it no longer has."""
+    wiped_drives: list[DriveErasure] = field(default_factory=list)
+    """By the last `reimage --wipe-data`."""
+    former_names: list[str] = field(default_factory=list)
+    """The oldest first. Its system and the scheduler may still use them."""
+    renaming: Renaming | None = None
+    retirement: Retirement | None = None
 
     def address_given(self, in_sheet: str | None) -> str | None:
         """Once a node has been ready, the sheet is how an operator says that it has moved."""

@@ -32,6 +32,8 @@ _ACTIONS = {
     "not ready": "Skip, needs `rackctl up`",
     "left to reimage": "Skip, needs `rackctl reimage`",
     "left to configure": "Skip, needs `rackctl configure`",
+    "left to site rename": "Skip, needs `rackctl site rename`",
+    "left to site retire": "Skip, needs `rackctl site retire`",
     "left to accept": "Skip, needs `rackctl accept`",
     "left to rollout": "Skip, in an unfinished rollout",
 }

@@ -60,7 +60,8 @@ def runs_its_system(record: Record) -> bool:
 
 def is_unavailable(record: Record) -> bool:
     """For a node that has been ready: it counts against a rollout's budget, and is not offered for a job."""
-    return record.hold is not None or record.status.state in ENDED or is_taken_out(record)
+    is_leaving = record.state.renaming is not None or record.state.retirement is not None
+    return record.hold is not None or is_leaving or record.status.state in ENDED or is_taken_out(record)
 
 
 def is_taken_out(record: Record) -> bool:
@@ -80,6 +81,8 @@ class Operation(Enum):
     ADOPT = auto()
     ROLL_OUT = auto()
     REMEDIATE = auto()
+    RENAME = auto()
+    RETIRE = auto()
     LOAD = auto()
     CHANGE_PASSWORD = auto()
     KEEP_IN_SERVICE = auto()
@@ -99,6 +102,8 @@ class Obstacle(StrEnum):
     ANOTHER_SERVER = "left to accept"
     WIPE = "left to reimage"
     CONFIGURE = "left to configure"
+    RENAME = "left to site rename"
+    RETIRE = "left to site retire"
 
 
 @dataclass(frozen=True)
@@ -137,6 +142,18 @@ def held_by_an_operator(_node: Node, record: Record) -> Refusal | None:
     if record.hold is None:
         return None
     return Refusal(Obstacle.HELD, f"held by an operator: {record.hold}", hold_finding(record.hold).advice)
+
+
+def _being_renamed(_node: Node, record: Record) -> Refusal | None:
+    if (order := record.state.renaming) is None:
+        return None
+    advice = f"Run `rackctl site rename {order.old} {order.new}` to finish that."
+    return Refusal(Obstacle.RENAME, f"{order.old} is being renamed to {order.new}", advice)
+
+
+def _being_retired(_node: Node, record: Record) -> Refusal | None:
+    advice = "Run `rackctl site retire NODE` again to finish that, or add --cancel to keep the node."
+    return Refusal(Obstacle.RETIRE, "it is being retired", advice) if record.state.retirement else None
 
 
 def _another_server(node: Node, record: Record) -> Refusal | None:
@@ -233,18 +250,21 @@ def unfinished_wipe(record: Record) -> Refusal | None:
     return Refusal(Obstacle.WIPE, "its data drives are not erased yet", "Run `rackctl reimage NODE --wipe-data`.")
 
 
-_FREE = (_driven, held_by_an_operator, _another_server, _unfinished_rollout)
+_LEAVING = (_being_renamed, _being_retired)
+_FREE = (_driven, held_by_an_operator, *_LEAVING, _another_server, _unfinished_rollout)
 _GUARDS: dict[Operation, tuple[Callable[[Node, Record], Refusal | None], ...]] = {
     Operation.BRING_UP: (*_FREE, _left_to_configure),
     Operation.REIMAGE: (*_FREE, _unclaimed),
     Operation.CONFIGURE: (*_FREE, _not_configurable),
     Operation.ADOPT: (*_FREE, _not_adoptable),
-    Operation.ROLL_OUT: (held_by_an_operator, _another_server, _midway, _driven),
+    Operation.ROLL_OUT: (held_by_an_operator, *_LEAVING, _another_server, _midway, _driven),
+    Operation.RENAME: tuple(each for each in _FREE if each is not _being_renamed),
+    Operation.RETIRE: tuple(each for each in _FREE if each is not _being_retired),
     Operation.REMEDIATE: (*_FREE, _not_a_failed_new_node),
     Operation.LOAD: _FREE,
     Operation.CHANGE_PASSWORD: (_driven, held_by_an_operator, _another_server),
     Operation.KEEP_IN_SERVICE: (*_FREE, _not_left_in_service),
-    Operation.RECORD_CHECK: (_being_changed, _another_server),
+    Operation.RECORD_CHECK: (_being_changed, *_LEAVING, _another_server),
 }
 
 
@@ -289,6 +309,10 @@ def needs_lock(node: Node, record: Record) -> bool:
 def present_status(node: Node, record: Record) -> NodeStatus:
     """For tickets and all views. It is the stored status, with what the sheet and the rest of the record add."""
     status, state = record.status, record.state
+    if leaving := _being_renamed(node, record) or _being_retired(node, record):
+        # Nothing checks it meanwhile, so it is not shown as ready.
+        found = replace(finding("site.change_unfinished", leaving.reason), advice=leaving.advice)
+        return replace(status, state=State.HELD, findings=(found, *status.findings), detail="")
     if (cause := _under_way(record)) is not None:
         status = replace(status, findings=(*status.findings, finding(cause, "it is being taken out of service")))
     if state.operator_drain:

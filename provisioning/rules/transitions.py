@@ -18,7 +18,9 @@ from provisioning.model.node_state import (
     PowerOrder,
     Progress,
     Record,
+    Renaming,
     Reprovision,
+    Retirement,
     Wipe,
 )
 from provisioning.model.status import CONFIGURE, FIRST_STEP, LAST_STEP, STEP_NAMES, VERIFY, NodeStatus, State
@@ -27,6 +29,7 @@ from provisioning.rules.causes import DRIFT, finding
 from provisioning.rules.lifecycle import (
     ENDED,
     after_check,
+    may_run_jobs,
     runs_its_system,
     state_given,
     takes_verdicts,
@@ -35,7 +38,7 @@ from provisioning.rules.lifecycle import (
 
 _PROGRESS = frozenset(
     {"attempt", "bmc_update", "macs", "boot_port", "boot_mac", "system_id", "installation_id", "remediation_due"}
-    | {"os_disk_serial", "os_disk_path", "data_serials"}
+    | {"os_disk_serial", "os_disk_path", "data_serials", "wiped_drives"}
 )
 
 
@@ -280,7 +283,7 @@ def remediation_ordered(record: Record, remediation: Remediation) -> Record:
 
 
 def reimage_ordered(record: Record, order: Reprovision, data_serials: Sequence[str]) -> Record:
-    record = _with(record, data_serials=sorted({*record.state.data_serials, *data_serials}))
+    record = _with(record, data_serials=sorted({*record.state.data_serials, *data_serials}), wiped_drives=[])
     if (earlier := record.state.reprovision) and earlier.has_begun:
         # It is out of service already, and is not given back if this order is refused.
         order = replace(
@@ -329,7 +332,8 @@ def server_replaced(record: Record, *, keeps_maas_record: bool) -> Record:
     """Nothing known of the old machine holds, not even that it was unused. Its record in MAAS is kept to be deleted."""
     old = record.state
     state = NodeState(service_tag=old.service_tag, bmc=old.bmc, drained=old.drained or old.maintenance.drained)
-    state = replace(state, operator_drain=old.operator_drain)
+    # What the scheduler has goes with the place.
+    state = replace(state, operator_drain=old.operator_drain, former_names=old.former_names)
     if keeps_maas_record:
         ours = old.deploy_requested or old.was_ready
         state = replace(
@@ -394,3 +398,45 @@ def kept_out_after_rollout(record: Record) -> Record:
 
 def rollout_left(record: Record) -> Record:
     return _with(record, maintenance=Maintenance(), bmc_update=record.state.bmc_update.for_a_new_attempt())
+
+
+def renaming_ordered(record: Record, order: Renaming) -> Record:
+    """Once the sheet has the new name, the scheduler is asked about it under the old one too."""
+    former = [order.old] if record.status.name == order.new else record.state.former_names
+    return _with(record, renaming=order, former_names=former)
+
+
+def renaming_called_off(record: Record) -> Record:
+    is_new = record.state.renaming and record.state.renaming.new == record.status.name
+    return _with(record, renaming=None, former_names=[] if is_new else record.state.former_names)
+
+
+def renamed(record: Record, old: str) -> Record:
+    """The record has just been moved to its new name."""
+    former = [each for each in record.state.former_names if each != record.status.name]
+    return _with(record, renaming=None, former_names=[*former, old] if may_run_jobs(record) else former)
+
+
+def name_forgotten(record: Record, old: str) -> Record:
+    return _with(record, former_names=[each for each in record.state.former_names if each != old])
+
+
+def retirement_ordered(record: Record, at: float) -> Record:
+    return _with(record, retirement=record.state.retirement or Retirement(at))
+
+
+def retirement_progressed(record: Record, /, **changes: Any) -> Record:
+    return _with(record, retirement=record.state.retirement and replace(record.state.retirement, **changes))
+
+
+def retirement_called_off(record: Record) -> Record:
+    """It may be drained and off, which `up` undoes."""
+    if record.status.state is State.READY:
+        findings, detail = record.status.findings, "its retirement was cancelled; `rackctl up` puts it in service"
+        record = replace(record, status=NodeStatus(record.status.name, VERIFY, State.PENDING, findings, detail))
+    return _with(record, retirement=None)
+
+
+def retired(record: Record, _old: str) -> Record:
+    """The record has just been moved to the name under which it is kept."""
+    return _with(record, former_names=[])

@@ -302,6 +302,7 @@ class Deadlines(Section):
     configure: Seconds = 7200
     outage: Seconds = 600
     rejoin: Seconds = 900
+    erase: Seconds = 7200
 
 
 class Polling(Section):

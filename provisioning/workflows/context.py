@@ -129,6 +129,15 @@ class Context:
 
     def new_scheduler(self) -> Scheduler | None:
         """One that has no answer yet, so that all its answers are current."""
+        from provisioning.drivers.schedulers.renamed import WithFormerNames
+
+        scheduler = self.plain_scheduler()
+        if scheduler and self.site.state_folder.exists() and (former := self.journal.names.former()):
+            return WithFormerNames(scheduler, former, {node.name for node in self.site.nodes})
+        return scheduler
+
+    def plain_scheduler(self) -> Scheduler | None:
+        """It knows nothing of renamed nodes."""
         from provisioning.drivers.schedulers.commands import SiteCommands
         from provisioning.drivers.schedulers.slurm import Slurm
 

@@ -55,6 +55,14 @@ class Machines:
     def adopt(self, system_id: str, hostname: str) -> None:
         self._api.send("PUT", f"machines/{system_id}/", form={"hostname": hostname, "power_type": "manual"})
 
+    def rename(self, system_id: str, hostname: str) -> None:
+        """MAAS refuses it while the machine is locked."""
+        self._api.send("PUT", f"machines/{system_id}/", form={"hostname": hostname})
+
+    def our_user(self) -> str:
+        with expected_shape("the API key's user"):
+            return str(self._api.read("users/", {"op": "whoami"})["username"])
+
     def commission(self, system_id: str, *, keep_network: bool = False) -> None:
         # MAAS does not remember these flags.
         form = {"skip_bmc_config": "true"} | ({"skip_networking": "true"} if keep_network else {})

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from provisioning.lab import lifecycle_controller, xe9680
-from provisioning.lab.redfish import job_queue, manager, network, settings, staging
+from provisioning.lab.redfish import erasing, job_queue, manager, network, settings, staging
 from provisioning.lab.redfish.layout import (
     AC_CYCLE,
     CHASSIS,
@@ -127,6 +127,10 @@ class Idrac(RedfishService):
             return staging.fetch_package(server, body)
         if path == f"{SYSTEM}/Storage/{xe9680.BOOT_CARD}/Volumes":
             return staging.stage_mirror(server, body, drives_are_links=not is_old)
+        if path.endswith(erasing.SECURE_ERASE):
+            return erasing.secure_erase(server, path.split("/")[-3])
+        if path == erasing.DECOMMISSION:
+            return erasing.decommission(server, body)
         if path == settings.CLEAR_PENDING:
             server.bios.pending.clear()
             return json_response(SUCCESS)
@@ -156,6 +160,8 @@ class Idrac(RedfishService):
         return self.own.change(values) if path == manager.ATTRIBUTES else None
 
     def _delete(self, path: str, _request: Request) -> Response | None:
+        if path == erasing.MIRROR and self.server.has_mirror:
+            return erasing.delete_mirror(self.server)
         queue, _, job_id = path.rpartition("/")
         # Whether the standard job service deletes a job is unverified, so the lab's does not.
         is_dells = queue == self._generation.jobs != job_queue.STANDARD_QUEUE

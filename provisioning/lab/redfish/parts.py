@@ -2,6 +2,7 @@
 
 from provisioning.lab import gpu_tools, xe9680
 from provisioning.lab.components import COMPONENTS, Component
+from provisioning.lab.redfish import erasing
 from provisioning.lab.redfish.layout import (
     CHASSIS,
     SIMPLE_UPDATE,
@@ -73,9 +74,22 @@ def storage(server: Server, _generation: Generation) -> Resources:
         drives: Resources = {}
         for disk in disks:
             fields = {"Model": disk.model, "SerialNumber": disk.serial, "CapacityBytes": disk.size, "Protocol": "PCIe"}
-            drives |= resource(f"{uri}/Drives/{disk.slot}", **fields, **_health(server, "drive.failed", disk.slot))
-        own = resource(uri, Drives=[*map(link, drives)], Volumes=link(f"{uri}/Volumes"), **status())
-        return own | drives | collection(f"{uri}/Volumes", (resource(f"{uri}/Volumes/{each}") for each in volumes))
+            drive, can_erase = f"{uri}/Drives/{disk.slot}", disk.slot != server.faults.get("quirk.no_sanitize")
+            fields["Actions"] = {"#Drive.SecureErase": {"target": drive + erasing.SECURE_ERASE}}
+            fields["Oem"] = {
+                "Dell": {"DellPCIeSSD": {"CryptographicEraseCapable": "Capable" if can_erase else "NotCapable"}}
+            }
+            drives |= resource(drive, **fields, **_health(server, "drive.failed", disk.slot))
+        is_card = name == xe9680.BOOT_CARD
+        offers = is_card and "quirk.no_decommission" not in server.faults
+        actions = {
+            "Oem": {"#DellStorage.ControllerDrivesDecommission": {"target": erasing.DECOMMISSION}} if offers else {}
+        }
+        own = resource(uri, Drives=[*map(link, drives)], Volumes=link(f"{uri}/Volumes"), Actions=actions, **status())
+        listed = (
+            resource(f"{uri}/Volumes/{each}", VolumeType="Mirrored" if is_card else "RawDevice") for each in volumes
+        )
+        return own | drives | collection(f"{uri}/Volumes", listed)
 
     unseen = [xe9680.OS_VOLUME, server.faults_at_last_post.get("drive.missing")]
     unseen += xe9680.BEHIND_THE_CABLE if "cable.missing" in server.faults_at_last_post else ()

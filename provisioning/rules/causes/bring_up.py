@@ -21,6 +21,13 @@ CAUSES: Causes = {
     "node.not_saved": (WARNING, NONE, "No action is needed: the new system still imports the ZFS pool."),
     "drive.not_wiped": (UNKNOWN, INVESTIGATE,
         "Fix the error above, then run `rackctl reimage NODE --wipe-data` again."),
+    "drive.not_sanitized": (WARNING, NONE,
+        "The drive's signatures are gone, but its old data may still be readable. Do not hand it to anybody else."),
+    "drive.not_erased": (UNKNOWN, INVESTIGATE,
+        "To try again, run `rackctl site retire NODE --erase`. To retire the node with this drive's data still on it, "
+        "leave --erase out, and destroy the drive or erase it elsewhere."),
+    "site.change_unfinished": (UNKNOWN, RETRY, "Run the same `site rename` or `site retire` again to finish it."),
+    "site.sheet_not_changed": (UNKNOWN, RETRY, "Change the sheet yourself, then run the same command again."),
     "scheduler.node_absent": (UNKNOWN, INVESTIGATE,
         "Start slurmd or your scheduler's agent, for example in ansible.site_playbook. Then run `rackctl up NODE`."),
     "node.held": (INFO, NONE, "To lift the hold, run `rackctl hold --release NODE`."),

@@ -44,6 +44,8 @@ class PlannedAction(StrEnum):
     DRIVEN = "driven"
     LEFT_TO_ROLLOUT = "left to rollout"
     LEFT_TO_ACCEPT = "left to accept"
+    LEFT_TO_RENAME = "left to site rename"
+    LEFT_TO_RETIRE = "left to site retire"
 
 
 WORKED_ON = (

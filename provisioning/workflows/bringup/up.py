@@ -15,11 +15,11 @@ from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Operation, Refusal
 from provisioning.workflows.bringup import audit, host_steps, install, maas_record, prepare, return_to_service
 from provisioning.workflows.bringup.locking import lock_ready_nodes
-from provisioning.workflows.bringup.new_system import erase_data_drives
 from provisioning.workflows.bringup.plan import WORKED_ON, BringUpPlan, PlannedAction, Resources, action_for
 from provisioning.workflows.bringup.remediation import remediate
 from provisioning.workflows.bringup.take_out_of_service import take_out_of_service
 from provisioning.workflows.bringup.task import BringUp, BringUpTask
+from provisioning.workflows.bringup.wipe import erase_data_drives
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.limits import Slots
 from provisioning.workflows.engine.outcomes import Done, Outcome, Paused

@@ -35,6 +35,8 @@ class Timer(Enum):
     MAAS_DELETE = auto()
     COMMISSION = auto()
     INSTALL = auto()
+    ERASE = auto()
+    TICKETS = auto()
     SSH = auto()
     HEALTH = auto()
 

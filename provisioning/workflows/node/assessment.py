@@ -125,7 +125,8 @@ class Assessment:
         """Judges the node's answers to `commands`."""
         name, how, history, self._at = self.node.name, self._settings, self.stored, self.clock.now()
         facts = system.parse(answers, self._host_commands(without))
-        if stranger := wrong_machine(name, self.state.service_tag or self.node.service_tag, facts):
+        tag = self.state.service_tag or self.node.service_tag
+        if stranger := wrong_machine(name, tag, facts, self.state.former_names):
             return self.add_unreached(stranger)
         readings = registry.read(self._probes, answers.outputs)
         if self._is_mended and (boot := readings[BOOT]):

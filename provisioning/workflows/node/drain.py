@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
-from provisioning.model.node_state import OperatorDrain
+from provisioning.model.node_state import NodeState, OperatorDrain
 from provisioning.model.scheduling import SchedulerState
 from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
@@ -24,6 +24,10 @@ def _busy_while_rebooting(scheduled: SchedulerState) -> SchedulerState:
     if scheduled.is_rebooting and not scheduled.busy_with:
         return replace(scheduled, busy_with="a reboot by the scheduler")
     return scheduled
+
+
+def _purpose(state: NodeState) -> str:
+    return "retired" if state.retirement else "repair" if state.reprovision else "bring-up"
 
 
 class Drain:
@@ -101,7 +105,7 @@ class Drain:
             self._task.log_intent("drain")
             self._record(drained=True)
         self.was_made = True
-        scheduler.drain(self._name, self._rollout or ("repair" if self._task.state.reprovision else "bring-up"))
+        scheduler.drain(self._name, self._rollout or _purpose(self._task.state))
 
     def begin_if_possible(self) -> None:
         """For a node that has failed while in service."""

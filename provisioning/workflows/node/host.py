@@ -44,7 +44,8 @@ class Host:
         """The named facts and the host key. Stops the node if another machine answers."""
         asked = {name: system.COMMANDS[name] for name in ("hostname", "service_tag", *names)}
         facts = system.parse(answers := self._ask(asked, address=address), asked)
-        if stranger := wrong_machine(self._task.node.name, self._task.state.service_tag, facts):
+        name, state = self._task.node.name, self._task.state
+        if stranger := wrong_machine(name, state.service_tag, facts, state.former_names):
             raise Halt(Failed([stranger]))
         return facts, answers.host_key
 

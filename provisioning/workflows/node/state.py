@@ -37,6 +37,13 @@ def change(
     return after
 
 
+def move(journal: Journal, old: str, new: str, transition: Callable[[Record, str], Record]) -> None:
+    """Takes the record and the node's history to another name. The transition is told the old one."""
+    with journal.transaction():
+        journal.names.move(old, new)
+        change(journal, new, transition, old)
+
+
 def _sources(record: Record) -> list[bool]:
     return [each.is_from_check for each in record.status.findings]
 

@@ -12,6 +12,7 @@ from provisioning.drivers.maas.machines import Machines
 from provisioning.drivers.ssh.client import SshClient
 from provisioning.drivers.ssh.errors import SshError
 from provisioning.journal.journal import Journal
+from provisioning.model.erasure import DriveErasure
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.names import fold
@@ -107,7 +108,7 @@ def _ask_its_system(journal: Journal, ssh: SshClient, node: Node) -> HostFacts:
         facts = system.parse(ssh.run(str(state.address_given(node.ip)), key, asked), asked)
     except SshError:
         return HostFacts()
-    return HostFacts() if wrong_machine(node.name, state.service_tag, facts) else facts
+    return HostFacts() if wrong_machine(node.name, state.service_tag, facts, state.former_names) else facts
 
 
 def running_jobs(context: Context, plan: BringUpPlan) -> dict[str, str]:
@@ -118,6 +119,13 @@ def running_jobs(context: Context, plan: BringUpPlan) -> dict[str, str]:
     with needing_the_scheduler():
         scheduled = {name: scheduler.state_of(name, fresh=False) for name in names}
     return {name: each.busy_with for name, each in scheduled.items() if each and each.busy_with}
+
+
+def wiped_drives(context: Context, plan: BringUpPlan) -> dict[str, list[DriveErasure]]:
+    """A node that was skipped shows nothing of an earlier wipe."""
+    states = {node.name: context.journal.record(node.name).state for node in plan.nodes}
+    since = (plan.reimage and plan.reimage.ordered_at) or 0
+    return {name: [one for one in each.wiped_drives if (one.at or 0) >= since] for name, each in states.items()}
 
 
 def awaiting_reimage(context: Context, nodes: Sequence[Node]) -> list[Node]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from provisioning.journal.journal import Journal, SiteLease
 from provisioning.model.errors import RackctlError
-from provisioning.model.names import fold
+from provisioning.model.names import fold, is_retired
 from provisioning.model.rollout import UNDER_WAY, UNFINISHED, Rollout, RolloutNode, RolloutPlan, RolloutStage, names_in
 from provisioning.model.status import NodeStatus
 from provisioning.rules.rollout_report import changes_of
@@ -77,7 +77,8 @@ def _require_feasible(context: Context, request: RolloutRequest, planned: Planne
         raise site_is_locked(context.journal, SiteLease.ROLLOUT, _ANOTHER_IS_RUNNING)
     plan, present, groups = planned.plan, context.journal.rollouts.present(), planned.plan.group_by_node
     profiles = {node.name: node.profile for node in context.site.nodes}
-    if unknown := [name for name, group in groups.items() if profiles.get(name) != group.profile]:
+    changed = (name for name, group in groups.items() if profiles.get(name) != group.profile)
+    if unknown := [name for name in changed if not is_retired(name)]:
         raise RackctlError(f"The sheet has no {fold(unknown)} with the plan's profile. Fix it, or make a new plan.")
     is_resumed = present and present.plan == plan
     if not is_resumed:

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.model.findings import any_blocks
+from provisioning.model.names import is_retired
+from provisioning.model.node import Node
 from provisioning.model.rollout import UNDER_WAY, RolloutNode, RolloutStage
 from provisioning.rules import lifecycle, transitions, waves
 from provisioning.rules.causes import finding
@@ -22,6 +24,7 @@ class WaveScheduler:
         self._context, self._executor, self._run = context, executor, run
         self._record = context.journal.rollouts
         self._nodes, self._groups = {node.name: node for node in context.site.nodes}, run.plan.group_by_node
+        self._nodes |= {name: Node(name, "") for name in self._groups if is_retired(name)}
         self._candidates = {name: waves.candidate(self._nodes[name], each) for name, each in self._groups.items()}
         self._last_check: tuple[object, float] = (None, 0)
         self._stalled_since: float | None = None

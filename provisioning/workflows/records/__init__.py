@@ -1,0 +1,1 @@
+"""Keeps the site's records in step with its servers."""
