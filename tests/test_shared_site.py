@@ -135,6 +135,9 @@ def test_two_members_of_a_group_share_a_site_that_is_closed_to_others(open_folde
         assert (outside / "rackctl.prom").stat().st_mode & 0o777 == 0o600
         story = run(BOB, "why", "gpu001", "--offline").json["timeline"]
         assert {f"uid {ALICE}", f"uid {BOB}"} <= {each["operator"] for each in story}
+        assert run(ALICE, "site", "backup", "--out", "backup.tar.gz").status == 0
+        assert run(BOB, "site", "restore", "backup.tar.gz", "--yes").status == 0
+        assert run(ALICE, "hold", "gpu001", "--yes").states == {"gpu001": "held"}
         assert "you are not in it" in run(STRANGER, "status", groups=()).json["error"]
 
         # The WAL is there only while the journal is open.

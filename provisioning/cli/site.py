@@ -2,13 +2,14 @@
 
 import click
 
+from provisioning.cli import backup
 from provisioning.cli.invocation import Invocation, invoked
 from provisioning.cli.reimage import IN_SERVICE, MANY, require_typed
 from provisioning.report import plans, site_life
 from provisioning.report.progress import node_progress
 
 
-@click.group()
+@click.group(commands=[backup.backup, backup.restore])
 def site() -> None:
     """Rename or retire nodes, and back up or restore the site."""
 

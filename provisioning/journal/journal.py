@@ -112,6 +112,18 @@ class Journal:
         state = self._database.load(NodeState, row["node_state"], status.name)
         return Record(status, state, row["hold"], is_driven, self._leases.holder(row["id"]) if is_driven else None)
 
+    def all_records(self) -> list[Record]:
+        """Also those of nodes that have left the sheet."""
+        return list(map(self._record, self._database.run("SELECT * FROM nodes ORDER BY name")))
+
+    def continues(self, earlier: "Journal") -> bool:
+        """Whether this one went on from that, as opposed to being started afresh after its loss."""
+        last = earlier._database.run("SELECT id, at, text FROM events ORDER BY id DESC LIMIT 1")
+        return bool(last and self._database.run("SELECT 1 FROM events WHERE id = ? AND at = ? AND text = ?", *last[0]))
+
+    def forget_open_logins(self) -> None:
+        self._database.run("DELETE FROM logins")
+
     def names_with_tag(self, service_tag: str) -> list[str]:
         statement = "SELECT name FROM nodes WHERE json_extract(node_state, '$.service_tag') = ?"
         return [row["name"] for row in self._database.run(statement, service_tag)]

@@ -2,14 +2,16 @@
 
 import fcntl
 import os
+from contextlib import closing
 from pathlib import Path
 
-from provisioning.journal.leases import others_lock, set_lock
+from provisioning.journal.leases import Leases, others_lock, set_lock
+from provisioning.model.clock import Clock
 from provisioning.model.errors import RackctlError, working_in
+from provisioning.model.holder import locked_by
+from provisioning.model.permissions import UNFINISHED_RESTORE
 
 _RUNNING, _RESTORING = 0, 1
-UNFINISHED_RESTORE = ".rackctl-restoring"
-"""A link to what a restore has set aside, for as long as the site is part old and part new."""
 
 
 class Presence:
@@ -31,3 +33,12 @@ class Presence:
 
     def close(self) -> None:
         os.close(self._descriptor)
+
+
+def a_lock_holder(state_folder: Path) -> str | None:
+    """The words for some command that has a lease there. That also shows a command of the first release."""
+    if not (path := state_folder / "leases.lock").exists():
+        return None
+    with working_in(state_folder), closing(Leases(path, Clock(), "", "")) as leases:
+        place = leases.any_held_by_another()
+        return None if place is None else locked_by(leases.holder(place))

@@ -30,6 +30,13 @@ class Rollouts:
             for name in plan.group_by_node:
                 self.set_node(RolloutNode(name))
 
+    def forget(self) -> None:
+        """The present rollout, and that any package has passed. Failures and halts stay."""
+        with self._database.transaction():
+            self._database.run("DELETE FROM rollout")
+            self._database.run("DELETE FROM canaries WHERE passed")
+            self._nodes.clear()
+
     def nodes(self) -> tuple[RolloutNode, ...]:
         return tuple(self._nodes.all())
 

@@ -330,6 +330,8 @@ class NodeState:
     """The oldest first. Its system and the scheduler may still use them."""
     renaming: Renaming | None = None
     retirement: Retirement | None = None
+    is_restored: bool = False
+    """Its findings come from a backup, and nothing has checked it since."""
 
     def address_given(self, in_sheet: str | None) -> str | None:
         """Once a node has been ready, the sheet is how an operator says that it has moved."""

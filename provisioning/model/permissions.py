@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 STATE_FOLDER = ".rackctl"
+UNFINISHED_RESTORE = ".rackctl-restoring"
+"""A link to what a restore has set aside, for as long as the site is part old and part new."""
 SHARED_FOLDER, SHARED_FILE = 0o2770, 0o660
 _SHARED_UMASK = 0o007
 _users_umask: int | None = None

@@ -318,6 +318,8 @@ def present_status(node: Node, record: Record) -> NodeStatus:
     if state.operator_drain:
         drained = finding("node.drained", f"drained by an operator: {state.operator_drain.reason}")
         status = replace(status, findings=(*status.findings, drained))
+    if state.is_restored and state.was_ready and status.state is State.PENDING:
+        status = replace(status, findings=(*status.findings, restored_finding()))
     if (doubt := tag_conflict(node, state) or _unconfirmed_bmc(node, state)) and status.state is not State.RUNNING:
         step, findings = VERIFY if status.step == LAST_STEP else status.step, merge([doubt, *status.findings])
         return replace(status, step=step, state=State.FAILED, findings=findings, detail="")
@@ -349,6 +351,10 @@ def condition_of(node: Node, record: Record, checked_at: float | None, scheduler
         fit = Fit.UNKNOWN
     warnings = dict.fromkeys(each.cause for each in status.findings if each.severity is Severity.WARNING)
     return Condition(fit, checked_at, tuple(warnings), scheduler)
+
+
+def restored_finding() -> Finding:
+    return finding("site.restored", "all that is known of it comes from a backup")
 
 
 def hold_finding(reason: str) -> Finding:

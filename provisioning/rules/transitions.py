@@ -180,6 +180,8 @@ def power_ordered(record: Record, order: PowerOrder | None) -> Record:
 
 def moved(record: Record, status: NodeStatus) -> Record:
     """The command that drives the node reports its step and state."""
+    if status.state in (State.READY, State.FAILED):
+        record = _with(record, is_restored=False)
     state = record.state
     if status.state is State.READY and state.drained:
         status = _awaiting_up(status, state)
@@ -215,6 +217,8 @@ def diagnosed(record: Record, findings: Iterable[Finding]) -> Record:
 
 def checked(record: Record, verdict: Sequence[Finding], *, reached_host: bool) -> Record:
     """By a command that does not take the node through its steps."""
+    if reached_host or any(each.cause.startswith("ssh.") for each in verdict):
+        record = _with(record, is_restored=False)
     status, state = record.status, record.state
     if not takes_verdicts(record):
         # A node that is nobody's keeps its state, and gets no ticket.
@@ -375,6 +379,7 @@ def failed_in_rollout(record: Record, found: Sequence[Finding]) -> Record:
     """Only a later rollout, or `firmware skip`, ends what a rollout has found."""
     before, is_running = record.status, runs_its_system(record)
     found = [replace(each, is_from_check=False) for each in found]
+    record = _with(record, is_restored=False)
     record = rollout_progressed(record, is_changed=True, failure=tuple(each for each in found if each.blocks))
     step = "prepare" if not is_running else VERIFY if before.step == LAST_STEP else before.step
     return replace(record, status=NodeStatus(before.name, step, State.FAILED, merge([*found, *before.findings])))
@@ -440,3 +445,36 @@ def retirement_called_off(record: Record) -> Record:
 def retired(record: Record, _old: str) -> Record:
     """The record has just been moved to the name under which it is kept."""
     return _with(record, former_names=[])
+
+
+def restored(record: Record) -> Record:
+    """From a backup. Faults and what identifies the node stay. Every order, claim and good result is in doubt."""
+    state, status = record.state, record.status
+    if state == NodeState() and status.state is State.PENDING:
+        return record
+    failure = state.maintenance.failure
+    record = _with(
+        _keeping_configure_due(record),
+        is_restored=True,
+        reprovision=None,
+        remediation_due=None,
+        attempt={},
+        bmc_update=BmcUpdate(),
+        maintenance=Maintenance(is_changed=bool(failure), failure=failure),
+        drained=False,
+        fault_drain=None,
+        power_order=None,
+        retirement=None,
+    )
+    if state.was_ready:
+        step = CONFIGURE if status.step == CONFIGURE else VERIFY
+    else:
+        # It may be in service by now. The audit step holds it, unless it is off and unused in MAAS.
+        may_have_a_system = state.found_running or state.deploy_requested or state.address is not None
+        record = _with(system_given_up(record), claimed=False, found_running=may_have_a_system)
+        step = FIRST_STEP if status.state not in ENDED or status.step in (CONFIGURE, VERIFY) else status.step
+    if status.state in ENDED:
+        return replace(record, status=status if step == status.step else replace(status, step=step, updated=None))
+    return replace(
+        record, status=NodeStatus(status.name, step, State.PENDING, status.findings, "restored from a backup")
+    )

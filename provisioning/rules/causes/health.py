@@ -1,6 +1,6 @@
 """The causes of `health`, `burn-in` and `watch` that belong to no one check. A check's own are in its module."""
 
-from provisioning.model.findings import FAULT, INFO, INVESTIGATE, NONE, REBOOT, UNKNOWN, WARNING, Causes
+from provisioning.model.findings import FAULT, INFO, INVESTIGATE, NONE, REBOOT, RETRY, UNKNOWN, WARNING, Causes
 
 # fmt: off
 CAUSES: Causes = {
@@ -18,6 +18,7 @@ CAUSES: Causes = {
     "node.load_failed": (UNKNOWN, INVESTIGATE,
         "Fix the reason above, and run `rackctl resume NODE`. With --no-load, the node goes back without this test."),
     "node.drained": (INFO, NONE, "To give it jobs again, run `rackctl resume NODE`."),
+    "site.restored": (UNKNOWN, RETRY, "Run `rackctl health NODE`, which changes nothing on it."),
     "rdma.no_perftest": (UNKNOWN, INVESTIGATE,
         "These nodes' links were not tested, and are not to blame. Install perftest and the libraries that it needs."),
 }

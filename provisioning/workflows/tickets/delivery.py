@@ -54,12 +54,24 @@ class Delivery:
         due = [each for each in self._outbox.tickets() if not (each.is_closed and is_delivered(self._site, each))]
         # Under the cap, those that stand for many nodes go first.
         for self._ticket in sorted(due, key=lambda each: (-len(each.nodes), not each.is_known)):
+            if self._awaits_a_check():
+                continue
             if (settings := destination_of(self._site, self._ticket)) is None:
                 self._to_its_file_alone()
                 continue
             if settings.name not in self._given_up:
                 self._to_its_tracker(settings)
             self._write_file()
+
+    def _awaits_a_check(self) -> bool:
+        """On a backup's word alone, no ticket is filed or reopened."""
+        ticket, in_the_sheet = self._ticket, {node.name for node in self._site.nodes}
+        records = self._context.journal.records([name for name in ticket.nodes if name in in_the_sheet])
+        awaits = not (ticket.is_closed or ticket.case) and {each.state.is_restored for each in records} == {True}
+        if awaits and not is_delivered(self._site, ticket):
+            problem = f"{ticket.key} comes from a backup, and waits until `health` or `up` has checked its nodes."
+            self.problems[problem] = None
+        return awaits
 
     def _save(self, **changes: Any) -> None:
         self._ticket = self._outbox.save(replace(self._ticket, **changes))

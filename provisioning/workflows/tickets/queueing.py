@@ -47,6 +47,7 @@ def wording_of(site: Site) -> Wording:
 
 def present_statuses(site: Site, records: Mapping[str, Record], unsettled: Container[str]) -> dict[str, NodeStatus]:
     statuses = {node.name: lifecycle.present_status(node, records[node.name]) for node in site.nodes}
+    unsettled = {name for name in statuses if name in unsettled or records[name].state.is_restored}
     return {
         name: replace(each, state=State.RUNNING) if name in unsettled and each.state is State.FAILED else each
         for name, each in statuses.items()
