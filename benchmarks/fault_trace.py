@@ -27,7 +27,6 @@ from provisioning.model.watch import Party
 from provisioning.site.folder import load_site
 from provisioning.workflows.context import Context
 from provisioning.workflows.watch.loop import Hooks, Watched, Watcher
-from tests.harness import REFERENCE, LabInThread, rackctl
 from tests.skipping_clock import CommandClock
 
 DAY, INTERVAL = 86400, 300
@@ -136,7 +135,7 @@ class Replay:
                 lab.server(name).faults.pop("node.runs_job", None)
                 lab.floor.scheduler.end_job(name)
             elif what == "reset":
-                rackctl("watch", "--reset-breaker", "--yes", "--site", lab.folder)
+                lab.run("watch", "--reset-breaker", "--yes")
         self.score.passes += 1
         self.score.checks += len(chosen)
         return chosen
@@ -178,7 +177,7 @@ class Replay:
         if breaker.tripped_at and breaker.tripped_at != self._tripped_at:
             score.trips, self._tripped_at = score.trips + 1, breaker.tripped_at
             self._add(self._now + HOURS_TO_RESET_THE_BREAKER * 3600, "reset")
-        if self._now >= len(score.sizes) * self.end / 6:
+        if not score.sizes or self._now // (self.end / 6) > score.sizes[-1][0] * DAY // (self.end / 6):
             score.sizes.append((self._now / DAY, memory, *journal_size(self._lab.folder)))
             print(f"day {self._now / DAY:.0f}: {score.passes} passes", file=sys.stderr, flush=True)
         return self._next_pass(decisions)
@@ -229,6 +228,9 @@ def report(replay: Replay, lab: Any) -> bool:
 
 
 def main() -> int:
+    # Here, so that the watcher's process does not load the lab.
+    from tests.harness import REFERENCE, LabInThread
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=400)
     parser.add_argument("--days", type=float, default=174)

@@ -10,7 +10,7 @@ from provisioning.model.status import STEP_NAMES, NodeStatus, State
 from provisioning.model.triage import ObservedVersions
 from provisioning.rules import transitions
 from provisioning.rules.causes import finding
-from provisioning.rules.overview import Service, Span, first_attempt, mean_time_between_failures, service_of
+from provisioning.rules.overview import Outage, Service, Span, first_attempt, mean_time_between_failures, service_of
 from provisioning.workflows.node.state import change
 from tests.browser import opened
 from tests.paper_site import PaperSite
@@ -24,7 +24,7 @@ HISTORY = [
 
 def test_the_first_attempt_and_the_time_in_service():
     assert first_attempt(HISTORY) == [Span("audit", 0, 5), Span("prepare", 5, 9)]
-    assert (service := service_of(HISTORY, 1000)) == Service(100, 400, 1)
+    assert (service := service_of(HISTORY, 1000)) == Service(100, 400, (Outage(400, 900),))
     assert [mean_time_between_failures(each) for each in ([service, Service(1, 600)], [Service(1, 600)])] == [
         1000,
         None,

@@ -94,6 +94,7 @@ def test_broken_parts_go_from_ticket_to_repair_to_service_and_a_swap_needs_accep
     assert (done(result, "gpu002"), drained(lab)) == (["drained for gpu.xid", "tried: reboot"], list(faults))
     assert [key for key, _, _ in lab.tickets()] == [f"{name}-1" for name in faults]
     assert "blinking" in ticket_text(lab, "gpu001-1")
+    assert "`rackctl resume gpu002 --mended`" in ticket_text(lab, "gpu002-1")
     assert (act(lab).json["watch"]["events"], lab.server("gpu002").history.posts) == ([], 2)
 
     lab.do(lab.floor.swap, "gpu003", lab.server("gpu003").faults["drive.failed"])

@@ -78,6 +78,7 @@ def test_a_fault_of_the_whole_site_drains_no_node():
         ("pcie.degraded", ["ac cycle"]),
         ("gpu.xid psu.failed", []),
         ("node.unresponsive bmc.unreachable", []),
+        ("gpu.xid ssh.host_key_changed", []),
         ("disk.full", []),
     ],
 )

@@ -41,6 +41,10 @@ def watch(call: Invocation, act: bool, once: bool, reset_breaker: bool, out: Pat
     once, act = once or call.plan_only, act and not call.plan_only
     if call.as_json and not (once or reset_breaker):
         raise RackctlError("--json prints one document at the end, so it needs --once.")
+    if (call.states or call.causes) and not once:
+        raise RackctlError(
+            "A node would leave that choice as soon as it changes. Choose nodes by name, rack or profile."
+        )
     context, log = call.context(), report.Log()
     if reset_breaker:
         return _reset_breaker(call, context)

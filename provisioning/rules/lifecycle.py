@@ -388,13 +388,13 @@ def retest_commands(record: Record) -> list[str]:
     others = ["rackctl configure NODE"] if (is_at_configure or state.owes_configure) and not is_configured_first else []
     others += ["rackctl health NODE --mended"] if Retest.MENDED in retests else []
     others += ["rackctl burn-in NODE"] if Retest.BURN_IN in retests else []
-    if Retest.ACCEPT in retests or Retest.RESUME in retests:
-        return [
-            *commands,
-            *(["rackctl accept NODE"] if Retest.ACCEPT in retests else []),
-            *others,
-            "rackctl resume NODE",
-        ]
+    if state.fault_drain or retests & {Retest.ACCEPT, Retest.RESUME}:
+        accept = ["rackctl accept NODE"] if Retest.ACCEPT in retests else []
+        if commands or is_at_configure or state.owes_configure or state.reprovision:
+            return [*commands, *up, *accept, *others, "rackctl resume NODE"]
+        # It switches the node on and runs the failed tests itself, all but the one that needs a group.
+        groups = ["rackctl burn-in NODE"] * any(each.cause.startswith("collective.") for each in status.findings)
+        return [*accept, *groups, f"rackctl resume NODE{' --mended' if Retest.MENDED in retests else ''}"]
     needs_giving_back = others and (state.drained or state.reprovision or not state.was_ready)
     return [*commands, *up, *others, *(up if needs_giving_back else [])]
 

@@ -23,6 +23,7 @@ _DAY = 86400
 _MOST_POWER_ONS_A_DAY = 3
 _MOST_FAILED_LOADS = 2
 _OF_ANOTHER_MACHINE = ("identity.", "host.wrong_machine")
+_KEEP_US_OUT = (*_OF_ANOTHER_MACHINE, "bmc.", "network.", "rack.unreachable", "ssh.host_key_changed")
 
 
 @dataclass(frozen=True)
@@ -166,8 +167,7 @@ def next_remediation(blockers: Sequence[Finding], tried: Sequence[Remediation], 
 
 
 def _keeps_us_out(found: Finding) -> bool:
-    is_of_the_bmc = found.cause.startswith(("bmc.", "network.", "rack.unreachable", *_OF_ANOTHER_MACHINE))
-    return is_of_the_bmc and not cures_of(found.cause)
+    return found.cause.startswith(_KEEP_US_OUT) and not cures_of(found.cause)
 
 
 def _asked_by(found: Finding) -> Sequence[Remediation]:

@@ -37,11 +37,12 @@ class NodeOverview:
     condition: Condition
     is_out: bool
     """By the journal, it takes no jobs or should take none."""
+    has_recent_check: bool
 
     @property
     def is_spare(self) -> bool:
         is_idle = self.condition.scheduler is not None and self.condition.scheduler.state is Scheduled.IDLE
-        return is_idle and self.condition.fit is Fit.YES and not self.is_out
+        return is_idle and self.condition.fit is Fit.YES and self.has_recent_check and not self.is_out
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,7 @@ def read_overview(context: Context, nodes: Sequence[Node]) -> Overview:
                 is_repeat_offender=history.is_offender(name, record.status.findings),
                 condition=lifecycle.condition_of(node, record, checks.get(name), readings.get(name)),
                 is_out=lifecycle.is_unavailable(record),
+                has_recent_check=now - checks.get(name, 0) <= context.settings.health.pick_within,
             )
         )
     names = {node.name for node in nodes}

@@ -49,10 +49,10 @@ class Host:
             raise Halt(Failed([stranger]))
         return facts, answers.host_key
 
-    def examine(self, *, asks_bmc: bool) -> Assessment:
+    def examine(self, *, asks_bmc: bool, mended: bool = False) -> Assessment:
         """Runs the health checks. If the BMC is not asked, what it last said stands."""
         task = self._task
-        assessment = begin_assessment(task.context, task.node)
+        assessment = begin_assessment(task.context, task.node, mended=mended)
         assessment.assess(self._ask(assessment.commands()))
         if asks_bmc and assessment.was_reached and assessment.checks_bmc:
             check_bmc(assessment, task.session, task.site)

@@ -29,7 +29,8 @@ def may_clear(task: ReturnTask, found: Finding) -> bool:
 def put_under_load(task: ReturnTask) -> Outcome:
     before, began = task.assessment, task.context.clock.monotonic()
     assert before
-    failed_tests = [test for test in TESTS if any_blocks(before.stored.latched_findings.get(test, ()))]
+    latched = task.journal.verdicts.health_history(task.node.name).latched_findings
+    failed_tests = [test for test in TESTS if any_blocks(latched.get(test, ()))]
     report = before.readings[gpus.REPORT]
     has_whole_gpus = report is not None and not any(each.in_mig_mode for each in report.gpus)
     is_wanted = task.order.loads and has_whole_gpus and bool(task.context.settings.watch.load_seconds or failed_tests)

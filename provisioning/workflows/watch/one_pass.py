@@ -120,7 +120,9 @@ class Pass:
             return name not in self._swept.booting and (is_restarted or causes != watch.notes_of(name).triaged)
 
         checked = [node for node in self._nodes if node.name in self._swept.seen and node.name in self._records]
-        due = [node for node in checked if node.name not in self._swept.cut_off and is_due(node.name)]
+        # The BMCs of a silent rack can show that its switch is down. Without them, each node would cost a timeout.
+        beyond_reach = {name for name in self._swept.cut_off if self._swept.seen[name].power is None}
+        due = [node for node in checked if node.name not in beyond_reach and is_due(node.name)]
         failed = [node for node in due if _causes(self._records[node.name])]
         self._has_evidence = not failed
         with self._noting_problems():

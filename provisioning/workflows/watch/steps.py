@@ -96,7 +96,7 @@ def _check(task: ReturnTask) -> Outcome:
     try:
         if task.has_booted and (outcome := _await_its_services(task)):
             return outcome
-        assessment = task.host.examine(asks_bmc=task.options.uses_bmc)
+        assessment = task.host.examine(asks_bmc=task.options.uses_bmc, mended=task.order.is_mended)
     except ssh.Unreachable as error:
         deadline = task.deadlines.ssh if task.has_booted else 0
         return task.timers.wait(Timer.SSH, "waiting for SSH", task.polling.ssh, deadline, as_finding(error))

@@ -17,7 +17,7 @@ from provisioning.workflows.node.state import change, refusal_of
 from provisioning.workflows.rollout.budget import read_availability
 
 _BUDGET_IF_UNSET, _LEAST_BUDGET_IF_UNSET = "15%", 4
-HELD_BY_THE_BREAKER = "the circuit breaker has tripped; `rackctl watch --reset-breaker` resets it"
+_TRIPPED = "the circuit breaker has tripped; `rackctl watch --reset-breaker` resets it"
 
 
 def held_back(context: Context, faulty: Mapping[str, str], seen: Set[str], *, acts: bool) -> dict[str, Decision]:
@@ -31,7 +31,7 @@ def held_back(context: Context, faulty: Mapping[str, str], seen: Set[str], *, ac
         before = journal.watch.breaker()
         breaker = breakers.after_pass(before, {*faulty, *doubted}, seen, now, how.breaker_window, most)
         if breaker.tripped_at:
-            held = dict.fromkeys(faulty, HELD_BY_THE_BREAKER)
+            held = dict.fromkeys(faulty, _TRIPPED if acts or before.tripped_at else "the circuit breaker would trip")
         breaker = breakers.with_drains(breaker, faulty.keys() - held.keys(), now)
         if acts and breaker != before:
             journal.watch.set_breaker(breaker)
