@@ -14,7 +14,7 @@ from tests.rollouts import assert_all_is_well, flashes, in_service
 
 
 class DriverKind:
-    profile_keys, retry_commands = frozenset(), "`the driver's command`"
+    profile_keys, retry_commands, undo_commands = frozenset(), "`the driver's command`", ("its way back",)
 
     def __init__(self):
         self.drained_at_change = {}

@@ -43,6 +43,7 @@ class HostDisk:
     serial: str | None
     size_bytes: int
     holds_root: bool
+    wwn: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ COMMANDS = {
     "service_tag": "$ROOT cat /sys/class/dmi/id/product_serial",
     "os_release": "cat /etc/os-release",
     "cloud_init": "cloud-init status --long",
-    "disks": "lsblk --json --bytes --output NAME,TYPE,SIZE,MODEL,SERIAL,MOUNTPOINT",
+    "disks": "lsblk --json --bytes --output NAME,TYPE,SIZE,MODEL,SERIAL,WWN,MOUNTPOINT",
     "bonds_and_vlans": "cd /sys/class/net && grep -H . */uevent",
     # From sysfs, so that it needs neither lspci nor a driver.
     "gpu_addresses": "cd /sys/bus/pci/devices && grep . */vendor */class",
@@ -119,6 +120,7 @@ def parse_disks(text: str) -> tuple[HostDisk, ...]:
             _stripped(each.get("serial")),
             int(each["size"]),
             _holds_root(each),
+            _stripped(each.get("wwn")),
         )
         for each in devices
         if each["type"] == "disk"

@@ -12,7 +12,7 @@ from provisioning.report.progress import counter, node_progress
 
 @click.group()
 def bmc() -> None:
-    """Find BMCs, control power, clear job queues, or save a capture."""
+    """Find BMCs, control power, clear job queues, or collect logs."""
 
 
 @bmc.command()
@@ -115,3 +115,35 @@ def jobs(call: Invocation, clear: bool) -> int:
         call.confirm(report.clearing_plan(queues))
         queues = clear_queues(context, queues)
     return call.finish(report.job_queues(queues))
+
+
+@bmc.command()
+@click.option("--accept-dell-terms", is_flag=True, help="Accept Dell's SupportAssist terms. --yes does not imply it.")
+@invoked(chooses=True, asks=True)
+def support(call: Invocation, accept_dell_terms: bool) -> int:
+    """Collect the logs that the vendor's support asks for.
+
+    It saves Dell's SupportAssist collection with the GPU logs, and nvidia-bug-report if the node answers. Nothing is
+    sent to the vendor, and no job is stopped.
+    """
+    from provisioning.workflows.bmc.support import collect_for_support
+
+    context = call.context()
+    chosen = call.chosen(context, must_be_named=True)
+    call.confirm(report.support_plan([node.name for node in chosen], accepts_terms=accept_dell_terms))
+    with node_progress() as on_status:
+        results = collect_for_support(context, chosen, on_status, accepts_terms=accept_dell_terms)
+    return call.finish(report.collected(results))
+
+
+@bmc.command()
+@invoked(chooses=True)
+def screenshot(call: Invocation) -> int:
+    """Save what each node's console shows, as a PNG file."""
+    from provisioning.workflows.bmc.screenshot import save_screenshots
+
+    context = call.context()
+    chosen = call.chosen(context, must_be_named=True)
+    with counter("Taking screenshots", len(chosen)) as on_done:
+        results = save_screenshots(context, chosen, on_done)
+    return call.finish(report.screenshots(results))

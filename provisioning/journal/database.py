@@ -162,5 +162,8 @@ class Documents(Generic[Stored]):
         body = dump(self._kind, document)
         self._database.run("INSERT OR REPLACE INTO documents VALUES (?, ?, ?)", node, self._name, body)
 
+    def remove(self, node: str) -> None:
+        self._database.run("DELETE FROM documents WHERE node = ? AND kind = ?", node, self._name)
+
     def clear(self) -> None:
         self._database.run("DELETE FROM documents WHERE kind = ?", self._name)

@@ -26,9 +26,12 @@ from provisioning.model.errors import working_in
 from provisioning.model.findings import Findings
 from provisioning.model.holder import Holder
 from provisioning.model.node_state import NodeState, Record
+from provisioning.model.parts import PartList
 from provisioning.model.permissions import private_mode
 from provisioning.model.scheduling import SchedulerReading
 from provisioning.model.status import NodeStatus, State
+from provisioning.model.support import Collection
+from provisioning.model.tickets import CaseNotes
 from provisioning.model.triage import Entry, ObservedVersions, PartsInventory, Timeline, TriageSnapshot
 
 __all__ = ["Journal", "SiteLease"]
@@ -70,6 +73,9 @@ class Journal:
         self.verdicts = Verdicts(self._database)
         self.snapshots = Documents(self._database, TriageSnapshot, "triage_snapshot")
         self.parts = Documents(self._database, PartsInventory, "parts")
+        self.part_lists = Documents(self._database, PartList, "part_list")
+        self.case_notes = Documents(self._database, CaseNotes, "case_notes")
+        self.collections = Documents(self._database, Collection, "support_collection")
         self.versions = Documents(self._database, ObservedVersions, "versions")
         self.remote_logs = Documents(self._database, Timeline, "timeline")
         self.fabric_issues = Documents(self._database, FabricIssue, "fabric_case")

@@ -64,6 +64,8 @@ OTHER = {
     "bmc.lifecycle_disabled": Kind("the Lifecycle Controller is disabled"),
     "bmc.jobs_die": Kind("every job stays Scheduled with PR30, and never runs"),
     "bmc.locked_down": Kind("the iDRAC's system lockdown is on"),
+    "bmc.collection_fails": Kind("SupportAssist collections fail"),
+    "bmc.no_screenshot": Kind("the iDRAC cannot take a screenshot"),
     "drive.boot_card_decommissioned": Kind("the boot card refuses a new volume with STOR060"),
     "firmware.job_failed": Kind("flashes fail"),
     "firmware.not_applied": Kind("flashes report success, and the old version stays"),

@@ -165,6 +165,8 @@ class Floor:
                 self.sshd.follow(server)
             case "link.swapped" | "identity.swapped":
                 await self._pair_up(fault)
+            case "psu.failed" | "psu.input_lost" | "thermal.overheating" if server.system_is_up:
+                server.log.note(fault, server.faults[fault])
             case "quirk.old_log_entries":
                 server.log.add_old_entries()
             case "quirk.lid_opened":

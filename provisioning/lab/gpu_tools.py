@@ -1,5 +1,6 @@
 """What nvidia-smi prints on a lab server. The layout is that of driver 590 on an H100, and the values are made up."""
 
+import gzip
 from collections.abc import Callable
 
 from provisioning.lab import xe9680
@@ -151,3 +152,12 @@ def metrics(server: Server) -> str:
         f'DCGM_FI_DEV_SM_CLOCK{{gpu="{index}",UUID="GPU-{server.build.serial(slot)}"}} 1980'
         for index, slot in enumerate(present(server))
     )
+
+
+def bug_report(server: Server, *, safe_mode: bool) -> tuple[int, bytes]:
+    """The exit status and the file. A hung GPU holds it up until its deadline, unless it is in its safe mode."""
+    if "node.runs_job" in server.faults and not safe_mode:
+        server.referee.record("jobs", server.name, "nvidia-bug-report ran beside a job, and may have hung the node")
+    hangs = "gpu.hung" in server.faults and not safe_mode
+    text = f"Synthetic report of {server.name}\n" + ("" if hangs or safe_mode else report(server))
+    return 124 if hangs else 0, gzip.compress(text.encode())

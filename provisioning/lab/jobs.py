@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 DEAD = "Dead"
 """It reads as Scheduled, and never runs."""
+COLLECTING = "Collecting"
+"""It reads as Running, and writes nothing to the server."""
 UNFINISHED = ("New", "Downloading", "Scheduling", "Scheduled", DEAD, "Running", "UserIntervention")
 MESSAGES = {
     "New": ("RED023", "Lifecycle Controller in use. This job will start when Lifecycle Controller is available."),
     DEAD: ("PR30", "Job processing initialization failure."),
+    COLLECTING: ("SRV006", "The SupportAssist System information collection operation is started."),
     "Downloading": ("RED003", "Downloading package."),
     "Scheduling": ("JCP000", "New"),
     "Scheduled": ("JCP001", "Task successfully scheduled."),

@@ -27,6 +27,7 @@ _REAL_DEADLINES = {
     "outage": 600,
     "rejoin": 900,
     "erase": 7200,
+    "support": 3600,
 }
 _REAL_POLLING = {"power": 5, "bmc": 20, "maas": 30, "ssh": 10, "scheduler": 30}
 _REAL_WATCH = {"interval": 300, "silent_for": 120, "off_for": 900}

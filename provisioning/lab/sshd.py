@@ -7,6 +7,7 @@ from pathlib import Path
 
 import asyncssh
 
+from provisioning.lab import gpu_tools
 from provisioning.lab.containers.backing import Backing
 from provisioning.lab.errors import LabError
 from provisioning.lab.server import Server, System
@@ -58,6 +59,12 @@ class SshServers:
                 Shell(server, system, self._rehearsed, container, self._by_address),
                 await process.stdin.read(),
             )
+            if "nvidia-bug-report.sh" in script:
+                status, report = gpu_tools.bug_report(server, safe_mode="--safe-mode" in script)
+                process.channel.set_encoding("latin-1")
+                process.stdout.write(report.decode("latin-1"))
+                process.exit(status)
+                return
             process.stdout.write(await asyncio.to_thread(shell.run, script) if container else shell.run(script))
             process.exit(0)
 

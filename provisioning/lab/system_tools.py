@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+import zlib
 
 from provisioning.lab import gpu_tools, xe9680
 from provisioning.lab.server import Server
@@ -33,10 +34,14 @@ def kernel_log(server: Server) -> str:
     return "\n".join(lines)
 
 
+def adapter_address(slot: str) -> str:
+    return f"0000:{xe9680.INFINIBAND_PORTS.index(slot) * 16 + 0x1A:02x}:00.0"
+
+
 def adapters(server: Server) -> dict[str, tuple[str, str]]:
     """The name and address of each, by its slot."""
     return {
-        slot: (f"mlx5_{index}", f"0000:{index * 16 + 0x1A:02x}:00.0")
+        slot: (f"mlx5_{index}", adapter_address(slot))
         for index, slot in enumerate(xe9680.INFINIBAND_PORTS)
         if slot != server.faults.get("nic.missing")
     }
@@ -113,12 +118,13 @@ def zpool_status(server: Server) -> str:
         ("NAME", "STATE     READ WRITE CKSUM"),
         *((name, f"{state:<8}     0     0     0") for name in ("tank", "  raidz1-0")),
     ]
-    rows += [
-        (f"    nvme-{disk.serial}", f"{'UNAVAIL' if disk.slot in lost else 'ONLINE':<8}     0     0     0")
-        for disk in server.build.disks
-        if disk.slot != xe9680.OS_VOLUME
-    ]
-    table = "\n".join(f"\t{name:<28}{rest}" for name, rest in rows)
+    for disk in (each for each in server.build.disks if each.slot != xe9680.OS_VOLUME):
+        name, was = f"nvme-{disk.model.replace(' ', '_')}_{disk.serial}", ""
+        if disk.slot in lost and disk.slot in server.faults_at_last_post.values():
+            # A member that was not there when the pool was imported goes by its GUID.
+            name, was = str(zlib.crc32(name.encode()) ** 2), f"  was /dev/disk/by-id/{name}-part1"
+        rows.append((f"    {name}", f"{'UNAVAIL' if disk.slot in lost else 'ONLINE':<8}     0     0     0{was}"))
+    table = "\n".join(f"\t{name:<52}  {rest}" for name, rest in rows)
     return f"  pool: tank\n state: {state}\nconfig:\n\n{table}\n\nerrors: No known data errors"
 
 

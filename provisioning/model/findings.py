@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from provisioning.model.parts import Device
+
 
 class Severity(StrEnum):
     FAULT = "fault"
@@ -60,6 +62,8 @@ class Finding:
     """What the peers of a slow part reached. Retested alone, the part would otherwise be its own measure."""
     is_of_several: bool = False
     """It stands for several missing parts, so no fault of one part explains it."""
+    device: Device | None = field(default=None, compare=False)
+    """What `part` stood for when this was found."""
 
     @property
     def blocks(self) -> bool:
@@ -127,6 +131,7 @@ def merge(findings: Iterable[Finding]) -> tuple[Finding, ...]:
         worst, other = sorted((first, finding), key=_rank)
         retest = worst.retest or (other.retest if other.blocks else None)
         both = replace(worst, part=key[1], evidence=evidence, symptoms=symptoms, retest=retest)
+        both = replace(both, device=other.device) if other.device and not worst.device else both
         merged[key] = replace(both, is_of_several=True) if other.is_of_several else both
     return tuple(sorted(merged.values(), key=_rank))
 

@@ -39,6 +39,9 @@ class Nic:
     guid: str | None = None
     switch: str | None = None
     switch_port: str | None = None
+    model: str | None = None
+    serial: str | None = None
+    """Both are its adapter's."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Dimm:
     size_mib: int | None
     serial: str | None = None
     health: Health | None = None
+    model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class Psu:
     health: Health | None
     serial: str | None = None
     input_lost: bool = False
+    model: str | None = None
 
 
 class FirmwareKind(StrEnum):

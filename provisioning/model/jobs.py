@@ -54,6 +54,7 @@ class Job:
     is_dead: bool = False
     """It reads as scheduled, and will never run."""
     uri: str | None = None
+    collects_logs: bool = False
 
     def __str__(self) -> str:
         return f"the job {self.id} ({self.name}) is {self.state}" + (f": {self.message}" if self.message else "")

@@ -101,3 +101,36 @@ class Ticket:
     @property
     def is_shared(self) -> bool:
         return self.subject not in self.nodes
+
+
+@dataclass(frozen=True)
+class VersionChange:
+    component: str
+    was: str | None
+    to: str
+    package: str | None = None
+
+
+@dataclass(frozen=True)
+class FailedChange:
+    """What was being changed on a node when it failed. NODE stands for its name."""
+
+    changes: tuple[VersionChange, ...]
+    is_canary: bool
+    way_out: str = ""
+    """What the operators can do about the change. It ends the advice of each of the node's findings."""
+    undo: tuple[str, ...] = ()
+    """The commands that take the node back, if the change is in effect."""
+
+
+@dataclass(frozen=True)
+class CaseNotes:
+    """What has been gathered for a node's tickets. The files are named from the site's folder."""
+
+    read_for: float | None = None
+    """The time of the node's status when its BMC was last asked about a failure."""
+    logged: tuple[Finding, ...] = ()
+    screenshot: str | None = None
+    change: FailedChange | None = None
+    support_files: tuple[str, ...] = ()
+    collected_at: float = 0

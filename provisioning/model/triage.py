@@ -114,6 +114,8 @@ class Evidence:
     logs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     gaps: tuple[str, ...] = ()
     """The sources that could not be read."""
+    screenshot: bytes | None = None
+    """Of the console, as a PNG file."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding, Severity
 from provisioning.model.names import expand
+from provisioning.model.parts import Device
 from provisioning.model.scheduling import SchedulerReading
 from provisioning.model.section import Section
 from provisioning.model.status import State
@@ -97,6 +98,8 @@ class HealthHistory:
     mended_at: float = 0
     mended_uptime: float = -1
     """Kernel messages of this boot up to here are from before the repair."""
+    devices: tuple[Device, ...] = ()
+    """Those that Linux has shown. One that has vanished stays for as long as the node has a fault."""
 
 
 @dataclass(frozen=True)

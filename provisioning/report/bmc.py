@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from provisioning.model.names import fold
+from provisioning.report import plans
 from provisioning.report.terminal import Document, Output, grouped, per_node, table, values_of
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from provisioning.workflows.bmc.locate import Search
     from provisioning.workflows.bmc.password import Rotation, RotationPlan
     from provisioning.workflows.bmc.power import PowerResult
+    from provisioning.workflows.bmc.screenshot import Screenshot
+    from provisioning.workflows.bmc.support import Collected
 
 
 def located(search: Search) -> Output:
@@ -81,3 +84,33 @@ def rotation(result: Rotation) -> Output:
     lines = table([("PASSWORD", "NODES"), *((has, fold(names)) for has, names in groups.items())])
     nodes = ((each.name, {"password": each.has}, each.findings) for each in result.nodes)
     return per_node(nodes, lines, ["", result.advice], old_password_needed_by=list(result.old_is_needed_by))
+
+
+def support_plan(names: Sequence[str], *, accepts_terms: bool) -> Output:
+    notes = [
+        "Each iDRAC collects its logs, and each node that answers runs nvidia-bug-report. Nothing is sent to Dell."
+    ]
+    if accepts_terms:
+        notes.append("In your name, rackctl accepts Dell's SupportAssist terms on each iDRAC where nobody has yet.")
+    return plans.actions(dict.fromkeys(names, "collect"), *notes)
+
+
+def _named(path: Path | None) -> str | None:
+    return str(path) if path else None
+
+
+def collected(results: Sequence[Collected]) -> Output:
+    def values(of: Collected) -> Document:
+        return {
+            "collection": _named(of.collection),
+            "selectors": list(of.selectors),
+            "bug_report": _named(of.bug_report),
+        }
+
+    lines = [f"{each.name}  {path}" for each in results for path in (each.collection, each.bug_report) if path]
+    return per_node(((each.name, values(each), each.findings) for each in results), lines or ["Nothing was saved."])
+
+
+def screenshots(results: Sequence[Screenshot]) -> Output:
+    lines = [f"{each.name}  {each.file}" for each in results if each.file] or ["Nothing was saved."]
+    return per_node(((each.name, {"file": _named(each.file)}, each.findings) for each in results), lines)

@@ -1,6 +1,6 @@
 """Judges a rollout: what its nodes wait for, when it halts, which changes stay halted, and mixed firmware."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from provisioning.model.findings import Finding
@@ -17,6 +17,7 @@ from provisioning.model.rollout import (
     names_in,
     share_of,
 )
+from provisioning.model.tickets import FailedChange, VersionChange
 from provisioning.rules.causes import finding
 
 _AFTER_THE_CHANGE = ("verify", "resume", "soak")
@@ -30,6 +31,21 @@ def reason_to_halt(rollout: Rollout, failed: RolloutNode, policy: RolloutPolicy)
     if len(names) - rollout.failures_accepted > allowed:
         return f"more than {allowed} nodes failed: {fold(names)}"
     return None
+
+
+def failed_change(plan: RolloutPlan, entry: RolloutNode, retry: str, undo: Sequence[str]) -> FailedChange:
+    """A retest alone would fail again on a node that the change has broken, and so would the same change."""
+    group = plan.group_by_node[entry.name]
+    files = {str(each): each.package for each in plan.packages.get(group.profile, ())}
+    changes = tuple(VersionChange(each.component, each.was, each.to, files.get(str(each))) for each in group.changes)
+    skip, is_canary = "`rackctl firmware skip NODE` and then `rackctl up NODE`", entry.wave == CANARY_WAVE
+    if not (changes and entry.step in _AFTER_THE_CHANGE):
+        return FailedChange(changes, is_canary, f"To try it again: {retry}. To give the change up: {skip}.")
+    way_out = (
+        "The change is in effect. To undo it, put what the node had before into its profile, and run "
+        f"{' and then '.join(f'`{each}`' for each in undo)}. If the fault had another cause and is repaired: {skip}."
+    )
+    return FailedChange(changes, is_canary, way_out, tuple(undo))
 
 
 def explained(rollout: Rollout, *, is_running: bool, stalled: str | None = None) -> list[RolloutNode]:

@@ -303,6 +303,8 @@ class Deadlines(Section):
     outage: Seconds = 600
     rejoin: Seconds = 900
     erase: Seconds = 7200
+    support: Seconds = 3600
+    bug_report: Seconds = 900
 
 
 class Polling(Section):

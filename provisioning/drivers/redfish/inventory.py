@@ -1,6 +1,6 @@
 """Reads a whole server, for an audit, a health check or triage. Writes nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -106,18 +106,17 @@ def _results(sections: Sections) -> tuple[dict[str, Any], dict[str, str]]:
     return found, unreadable
 
 
-def read_evidence(control: Control, *, logs_only: bool = False) -> Evidence:
-    """All that a BMC can tell about a failure. A part that cannot be read is only a gap."""
+def read_evidence(control: Control, *, only: Container[str] | None = None) -> Evidence:
+    """All that a BMC can tell about a failure, or `only` the named fields. A part that cannot be read is only a gap."""
     server = control.server()
-    sections: Sections = {"log": lambda: read_log(server)}
-    if not logs_only:
-        sections |= {
-            "post": control.post_progress,
-            "hardware": lambda: read_hardware(control.session),
-            "cooling": lambda: read_cooling(server),
-            "slots": lambda: dell.pci_slots(server.tree, server.system) if server.is_dell else {},
-        }
-    found, unreadable = _results(sections)
+    sections: Sections = {
+        "log": lambda: read_log(server),
+        "post": control.post_progress,
+        "hardware": lambda: read_hardware(control.session),
+        "cooling": lambda: read_cooling(server),
+        "slots": lambda: dell.pci_slots(server.tree, server.system) if server.is_dell else {},
+    }
+    found, unreadable = _results({name: read for name, read in sections.items() if only is None or name in only})
     # Asking an iDRAC about POST takes a POST request, which a user who may only read is refused.
     found.setdefault("post", boot_progress(server.system))
     return Evidence(**found, gaps=tuple(f"BMC ({name}): {error}" for name, error in unreadable.items()))

@@ -18,6 +18,7 @@ from provisioning.drivers.redfish.fields import (
     number,
     objects,
     same_uri,
+    stated,
     text,
 )
 from provisioning.drivers.redfish.oem import dell, nvidia
@@ -45,6 +46,7 @@ class Views:
     """The same interface under the other spelling of its id."""
     function: Resource = field(default_factory=dict)
     port: Resource = field(default_factory=dict)
+    adapter: Resource = field(default_factory=dict)
 
     @property
     def permanent_mac(self) -> str | None:
@@ -77,9 +79,9 @@ class Views:
         guid = text(self.function, "InfiniBand", "PermanentPortGUID") or dell.port_guid(self.function)
         heard = dig(self.port, "Ethernet", "LLDPReceive")
         switch, switch_port = text(heard, "ChassisId"), _port_name(text(heard, "PortId"))
-        return Nic(
-            self.id, self.kind, self.mac, self.link, self.permanent_mac, guid, normal_mac(switch) or switch, switch_port
-        )
+        far_end = (normal_mac(switch) or switch, switch_port)
+        nameplate = (stated(self.adapter, "Model"), stated(self.adapter, "SerialNumber"))
+        return Nic(self.id, self.kind, self.mac, self.link, self.permanent_mac, guid, *far_end, *nameplate)
 
     def _first_mac(self, key: str) -> str | None:
         holders = (self.interface, self.twin, self.function.get("Ethernet"))
@@ -198,6 +200,8 @@ class NetworkReader:
                 return
             self._function_uris += links(functions)
             views = self._join(adapter, [each for each in functions if self._is_of_the_network(each)])
+        for each in views:
+            each.adapter = adapter
         if any(each.link is None or each.mac is None for each in views):
             self._read_ports(adapter, views)
         elif not self._is_dell and any(each.link is Link.UP for each in views):

@@ -44,12 +44,14 @@ def dimms(server: Server) -> tuple[Dimm, ...] | None:
         for module in server.tree.members(board, "Memory") or []
         if nvidia.is_host_memory(module)
     ]
-    found = tuple(
-        Dimm(identifier(each), whole_number(each, "CapacityMiB") or None, stated(each, "SerialNumber"), health(each))
-        for each in modules
-        if not is_absent(each)
-    )
-    return found or None
+    return tuple(_parse_dimm(each) for each in modules if not is_absent(each)) or None
+
+
+def _parse_dimm(dimm: Resource) -> Dimm:
+    number = stated(dimm, "PartNumber") or stated(dimm, "Model")
+    model = number and f"{stated(dimm, 'Manufacturer') or ''} {number}".strip()
+    size = whole_number(dimm, "CapacityMiB") or None
+    return Dimm(identifier(dimm), size, stated(dimm, "SerialNumber"), health(dimm), model)
 
 
 def firmware_entries(tree: Tree) -> list[Resource] | None:
@@ -248,7 +250,7 @@ def _parse_psu(server: Server, psu: Resource) -> Psu:
     elif own_id.isdecimal() or not own_id:
         # An id that is only a position in an array would send a technician to the wrong bay.
         own_id = service_label(psu) or name
-    return Psu(own_id, name, health(psu), stated(psu, "SerialNumber"), _input_lost(server, psu))
+    return Psu(own_id, name, health(psu), stated(psu, "SerialNumber"), _input_lost(server, psu), stated(psu, "Model"))
 
 
 def _input_lost(server: Server, psu: Resource) -> bool:

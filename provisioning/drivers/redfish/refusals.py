@@ -11,9 +11,11 @@ from provisioning.drivers.redfish.fields import Resource, objects, text
 from provisioning.model.secret import Secret, redact, without_url_logins
 
 MUST_CHANGE_PASSWORD = frozenset({"SWC1908", "PasswordChangeRequired"})
-LOCKDOWN = frozenset({"SYS406", "SYS291", "BIOS031", "NIC025", "STOR087", "LC087", "RAC095", "RAC1201"})
-LIFECYCLE_IN_USE = frozenset({"BIOS009", "NIC009", "STOR032"})
-LIFECYCLE_DISABLED = frozenset({"BIOS010", "NIC010", "STOR031", "JCP025", "RED093", "RAC0689", "RAC0772", "RAC1155"})
+LOCKDOWN = frozenset({"SYS406", "SYS291", "BIOS031", "NIC025", "STOR087", "LC087", "RAC095", "RAC1201", "SRV128"})
+LIFECYCLE_IN_USE = frozenset({"BIOS009", "NIC009", "STOR032", "SRV118", "SRV125"})
+LIFECYCLE_DISABLED = frozenset(
+    {"BIOS010", "NIC010", "STOR031", "JCP025", "RED093", "RAC0689", "RAC0772", "RAC1155", "SRV043", "SRV119"}
+)
 DEPENDS_ON_ANOTHER_VALUE = frozenset({"SYS410", "SYS444"})
 _ADVICE = {
     "STOR060": (

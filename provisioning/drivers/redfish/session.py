@@ -12,7 +12,7 @@ from provisioning.drivers.redfish import errors, refusals
 from provisioning.drivers.redfish.fields import Resource, link, text
 from provisioning.drivers.redfish.login import OpenLogin, Passwords, origin_of
 from provisioning.drivers.redfish.refusals import MUST_CHANGE_PASSWORD, with_safe_messages
-from provisioning.drivers.redfish.transport import TOKEN_HEADER, BmcAccess, Reply, TokenRefused, Transport
+from provisioning.drivers.redfish.transport import TOKEN_HEADER, BmcAccess, Download, Reply, TokenRefused, Transport
 from provisioning.model.errors import Cancelled
 from provisioning.model.node import Endpoint
 from provisioning.model.protocols import LoginLedger
@@ -94,6 +94,14 @@ class Session:
     def etag(self, uri: str) -> str | None:
         reply = self._checked(f"GET {uri}", self._send("GET", uri))
         return reply.header("ETag") or text(reply.body, "@odata.etag")
+
+    def location(self, uri: str) -> str | None:
+        """Where a finished job says that its result is."""
+        return self._checked(f"GET {uri}", self._send("GET", uri)).header("Location")
+
+    def download(self, uri: str, download: Download) -> None:
+        """It is not repeated, since a part of the file may have been written."""
+        self.write("GET", uri, download, {"Accept": "*/*"})
 
     def query(self, uri: str, body: Any) -> Resource:
         """A POST that only reads, and so may be repeated."""

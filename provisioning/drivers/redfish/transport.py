@@ -30,6 +30,7 @@ from provisioning.model.secret import Secret
 TOKEN_HEADER = "X-Auth-Token"
 LARGEST_REPLY = 32 * 2**20
 DEEPEST_REPLY = 64
+_LARGEST_FILE = 2 * 2**30
 _SECONDS_FOR_THE_REST_OF_A_401 = 1
 _HEADERS = {"Accept": "application/json", "OData-Version": "4.0"}
 _DECODER = json.JSONDecoder(strict=False)
@@ -86,6 +87,14 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Download:
+    """Stands in place of a GET's body. A file that comes back is written as it arrives."""
+
+    write: Callable[[bytes], object]
+    timeout: float
+
+
+@dataclass(frozen=True)
 class Reply:
     status: int
     header: Callable[[str], str | None]
@@ -137,11 +146,22 @@ class _PlainSession:
         self._origin, self._adapter, self._tls, self._tokens = origin, adapter, tls, tokens
 
     def request(self, method: str, url: str, *, data: Any, headers: Mapping[str, str], **_: Any) -> SimpleNamespace:
-        path = url.removeprefix(self._origin)
-        with self._adapter.open(method, self._origin, path, self._tls, body=data, headers=headers) as response:
+        path, body = url.removeprefix(self._origin), None if isinstance(data, Download) else data
+        with self._adapter.open(method, self._origin, path, self._tls, body=body, headers=headers) as response:
             self._tokens.answered(headers, response.status)
-            content = _body_of(response, path)
+            is_a_file = isinstance(data, Download) and response.status == 200
+            content = _save(response, path, data) if is_a_file else _body_of(response, path)
         return SimpleNamespace(status_code=response.status, headers=response.headers, content=content)
+
+
+def _save(response: HTTPResponse, path: str, download: Download) -> bytes:
+    size = 0
+    for chunk in response.stream(2**18, decode_content=False):
+        if (size := size + len(chunk)) > _LARGEST_FILE:
+            raise errors.Malformed(f"the file {path} is larger than {_LARGEST_FILE // 2**30} GiB")
+        download.write(chunk)
+    current_deadline.get().raise_if_stopped()
+    return b""
 
 
 def _body_of(response: HTTPResponse, path: str) -> bytes:
@@ -185,7 +205,7 @@ class Transport:
     ) -> Reply:
         """Only a read is cut short by Ctrl-C: the answer to a write, a login above all, is needed."""
         target, all_headers = local_path(uri), {**_HEADERS, **(headers or {})}
-        timeout = body.timeout if isinstance(body, Stream) else timeout or self.access.timeout
+        timeout = body.timeout if isinstance(body, Stream | Download) else timeout or self.access.timeout
 
         def require_a_live_token() -> None:
             """Another thread can get a 401 while this one waits for its lane, or shakes hands."""
@@ -208,9 +228,11 @@ class Transport:
 
     def _ask(self, method: str, target: str, body: Any, headers: dict[str, str]) -> Reply:
         if isinstance(body, Stream):
-            # The library's post() would hold the whole file in memory, twice.
             headers |= {"Content-Type": body.content_type, "Content-Length": str(body.length)}
-            sent = self._client._session.request(method, self._url + target, data=body.chunks, headers=headers)
+        if isinstance(body, Stream | Download):
+            # The library would hold the whole file in memory, twice.
+            data = body.chunks if isinstance(body, Stream) else body
+            sent = self._client._session.request(method, self._url + target, data=data, headers=headers)
             return Reply(sent.status_code, sent.headers.get, sent.content)
         try:
             answer = getattr(self._client, method.lower())(

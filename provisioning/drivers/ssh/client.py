@@ -4,7 +4,7 @@ import logging
 import socket
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from provisioning.drivers.request_log import logged
 from provisioning.drivers.ssh.errors import HostKeyChanged, KeyRefused, Unreachable
 from provisioning.drivers.ssh.script import GRACE_SECONDS, Script
 from provisioning.model.errors import Cancelled, RackctlError
-from provisioning.model.host import Answers
+from provisioning.model.host import Answers, Output
 
 # paramiko logs a traceback for each host that is still booting.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -73,12 +73,7 @@ class SshClient:
         seconds = seconds or self._timeout
         script = Script(commands, seconds)
         with logged(f"SSH {address} {', '.join(commands)}") as outcome, self._connected(address) as transport:
-            host_key = _spelled(transport.get_remote_server_key())
-            if pinned_key is not None and host_key != pinned_key:
-                raise HostKeyChanged(f"{address} shows the host key {host_key}, but {pinned_key} is pinned")
-            self._authenticate(transport, address)
-            channel = transport.open_session(timeout=self._timeout)
-            channel.exec_command("sh -s")
+            host_key, channel = self._shell(transport, address, pinned_key)
             sent_at = time.time()
             channel.sendall(script.text.encode())
             channel.shutdown_write()
@@ -86,6 +81,41 @@ class SshClient:
             answers = Answers(host_key, script.outputs(received), sent_at, time.time())
             outcome.answered(_statuses(commands, answers))
         return answers
+
+    def fetch(
+        self,
+        address: str,
+        pinned_key: str,
+        script: str,
+        write: Callable[[bytes], object],
+        seconds: float,
+        cancel: threading.Event,
+    ) -> Output:
+        """Writes the bytes that the script prints as they arrive. Returns its status and its standard error."""
+        with logged(f"SSH {address} a file") as outcome, self._connected(address) as transport:
+            _, channel = self._shell(transport, address, pinned_key)
+            channel.sendall(script.encode())
+            channel.shutdown_write()
+            deadline = time.monotonic() + seconds
+            for chunk in _chunks(channel, deadline, cancel):
+                write(chunk)
+            if not channel.status_event.wait(max(deadline - time.monotonic(), 0)) or channel.exit_status < 0:
+                raise Unreachable(f"SSH to {address} broke off, or had not finished after {seconds:g} s")
+            said = channel.recv_stderr(2**16) if channel.recv_stderr_ready() else b""
+            outcome.answered(channel.exit_status)
+            return Output(channel.exit_status, said.decode(errors="replace"))
+
+    def _shell(
+        self, transport: paramiko.Transport, address: str, pinned_key: str | None
+    ) -> tuple[str, paramiko.Channel]:
+        """Returns the host key, and a shell that waits for its script."""
+        host_key = _spelled(transport.get_remote_server_key())
+        if pinned_key is not None and host_key != pinned_key:
+            raise HostKeyChanged(f"{address} shows the host key {host_key}, but {pinned_key} is pinned")
+        self._authenticate(transport, address)
+        channel = transport.open_session(timeout=self._timeout)
+        channel.exec_command("sh -s")
+        return host_key, channel
 
     @contextmanager
     def _connected(self, address: str) -> Iterator[paramiko.Transport]:
@@ -129,14 +159,24 @@ def _spelled(key: paramiko.PKey) -> str:
     return f"{key.get_name()} {key.get_base64()}"
 
 
-def _read_all(channel: paramiko.Channel, deadline: float, cancel: threading.Event | None) -> str:
-    received = bytearray()
+def _chunks(channel: paramiko.Channel, deadline: float, cancel: threading.Event | None) -> Iterator[bytes]:
     channel.settimeout(_CANCEL_CHECK_SECONDS)
-    while len(received) < _LARGEST_OUTPUT and time.monotonic() < deadline:
+    while time.monotonic() < deadline:
         if cancel and cancel.is_set():
             raise Cancelled
-        with suppress(TimeoutError):
-            if not (chunk := channel.recv(2**20)):
-                break
-            received += chunk
+        try:
+            chunk = channel.recv(2**20)
+        except TimeoutError:
+            continue
+        if not chunk:
+            return
+        yield chunk
+
+
+def _read_all(channel: paramiko.Channel, deadline: float, cancel: threading.Event | None) -> str:
+    received = bytearray()
+    for chunk in _chunks(channel, deadline, cancel):
+        received += chunk
+        if len(received) >= _LARGEST_OUTPUT:
+            break
     return received.decode(errors="replace")

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from provisioning.lab import lifecycle_controller, xe9680
-from provisioning.lab.redfish import erasing, job_queue, manager, network, settings, staging
+from provisioning.lab.redfish import erasing, job_queue, manager, network, settings, staging, support
 from provisioning.lab.redfish.layout import (
     AC_CYCLE,
     CHASSIS,
@@ -42,7 +42,7 @@ class Idrac(RedfishService):
     def __init__(self, server: Server, generation: Generation, login: tuple[str, str], latency: float) -> None:
         super().__init__(server.name, login, server.referee, latency, server.build.number)
         self.server, self._as_built = server, generation
-        self.own = manager.OwnSettings()
+        self.own, self.support = manager.OwnSettings(), support.Support(server)
         self._has_patched, self._restarts_seen = False, 0
         server.firmware["idrac"] = generation.version
 
@@ -67,11 +67,12 @@ class Idrac(RedfishService):
 
     def as_from_the_factory(self) -> None:
         self.own = manager.OwnSettings(seconds_ahead=-86400)
+        self.support = support.Support(self.server)
         self.login = (self.login[0], self.server.build.factory_password)
         self.logins.clear()
 
     def only_reads(self, request: Request) -> bool:
-        return request.path == REMOTE_STATUS
+        return request.path in (REMOTE_STATUS, *support.READS)
 
     def answer(self, request: Request) -> Response | None:
         if self._restarts_seen != self.server.bmc_restarts:
@@ -86,18 +87,22 @@ class Idrac(RedfishService):
         token = request.headers.get("x-auth-token")
         if self._generation.number == 8 and token and token not in self.logins:
             return _CUT_OFF
-        return super().answer(request)
+        response = super().answer(request)
+        is_read = response and request.method == "GET" and response.status in (200, 404)
+        return self.support.with_file(request.path, response) if response and is_read else response
 
     def write(self, request: Request) -> Response:
         server, path = self.server, request.path.rstrip("/")
         if path == REMOTE_STATUS:
             status = {"LCStatus": lifecycle_controller.status(server), "ServerStatus": server.phase}
             return json_response(status | SUCCESS)
+        if path in support.READS:
+            return self.support.post(path, request.json(), self._generation.jobs)
         if "identity.mismatch" in server.faults or "identity.swapped" in server.swapped_with or not server.service_tag:
             self.referee.record("identity", self.name, f"{request.method} {path} went to {server.service_tag}")
         # A BMC that has the site's password is the site's to give another, whoever uses the host.
         is_rotation = path.startswith(manager.ACCOUNTS) and self.login[1] != server.build.factory_password
-        if server.is_someones and not (self.must_change_password or is_rotation):
+        if server.is_someones and not (self.must_change_password or is_rotation or path in support.PATHS):
             self.referee.record("ownership", self.name, f"{request.method} {path} went to a machine in use")
         if request.method == "PATCH" and self._generation.number == 10 and not self._has_patched:
             self._has_patched = True
@@ -114,6 +119,8 @@ class Idrac(RedfishService):
         server, body, is_old = self.server, request.json(), self._generation.number == 8
         if path == RESET:
             return self._reset(body.get("ResetType"))
+        if path in support.PATHS and not is_old:
+            return self.support.post(path, body, self._generation.jobs)
         if path == manager.RESTART:
             if job := server.jobs.first_in("Running"):
                 self.referee.record("flash", self.name, f"the iDRAC was restarted while {job.id} was running")

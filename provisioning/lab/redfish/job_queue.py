@@ -7,6 +7,7 @@ from provisioning.lab.server import Server
 from provisioning.lab.web import Response, json_response
 
 STANDARD_QUEUE = f"{JOB_SERVICE}/Jobs"
+_SHOWN_AS = {jobs.DEAD: "Scheduled", jobs.COLLECTING: "Running"}
 # The captures show Completed and Exception, and a task's sample Starting. The rest is assumed.
 _STANDARD_STATES = {
     "Downloading": "Running",
@@ -20,7 +21,7 @@ _STANDARD_STATES = {
 def listing(server: Server, generation: Generation) -> Resources:
     def listed(job: jobs.Job) -> Resources:
         message_id, message = job.message or jobs.MESSAGES[job.state]
-        uri, state = f"{generation.jobs}/{job.id}", "Scheduled" if job.state == jobs.DEAD else job.state
+        uri, state = f"{generation.jobs}/{job.id}", _SHOWN_AS.get(job.state, job.state)
         if generation.jobs != STANDARD_QUEUE:
             return resource(uri, Name=job.name, JobType=job.kind, JobState=state, MessageId=message_id, Message=message)
         said = [{"MessageId": f"IDRAC.2.16.{message_id}", "Message": message}]

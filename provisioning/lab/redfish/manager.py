@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+from provisioning.lab.redfish import support
 from provisioning.lab.redfish.layout import (
     DELETE_JOBS,
     DELL_JOB_SERVICE,
@@ -74,7 +75,8 @@ class OwnSettings:
             Oem={"Dell": queue if generation.number == 10 else {}},
         )
         manager |= resource(DELL_JOB_SERVICE, Actions={"#DellJobService.DeleteJobQueue": {"target": DELETE_JOBS}})
-        manager |= resource(LIFECYCLE, Actions={"#DellLCService.GetRemoteServicesAPIStatus": {"target": REMOTE_STATUS}})
+        status = {"#DellLCService.GetRemoteServicesAPIStatus": {"target": REMOTE_STATUS}}
+        manager |= resource(LIFECYCLE, Actions=status | support.actions(generation, version))
         manager |= resource(_TIME_SERVICE, Actions={"#DellTimeService.ManageTime": {"target": SET_TIME}})
         lockdown = {"Lockdown.1.SystemLockdown": "Enabled" if self.is_locked_down else "Disabled"}
         manager |= resource(ATTRIBUTES, Attributes=self.attributes | lockdown | {"Users.2.Password": None})

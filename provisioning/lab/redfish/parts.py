@@ -1,6 +1,6 @@
 """The lab iDRAC's view of the parts. Power supplies are watched all the time; the rest is as of the last POST."""
 
-from provisioning.lab import gpu_tools, xe9680
+from provisioning.lab import gpu_tools, system_tools, xe9680
 from provisioning.lab.components import COMPONENTS, Component
 from provisioning.lab.redfish import erasing
 from provisioning.lab.redfish.layout import (
@@ -27,10 +27,14 @@ def pcie_functions(server: Server, generation: Generation) -> Resources:
     """An id is the bus, device and function, in decimal. An iDRAC10 puts the segment before them."""
     holder, segment = (CHASSIS, "0-") if generation.number == 10 else (SYSTEM, "")
     found: Resources = {}
-    for slot in (each for each in xe9680.GPUS if each != server.faults_at_last_post.get("gpu.missing")):
-        device = f"{segment}{int(gpu_tools.address(slot).split(':')[1], 16)}-0"
+    addresses = {slot: gpu_tools.address(slot) for slot in xe9680.GPUS}
+    addresses |= {slot: system_tools.adapter_address(slot) for slot in xe9680.INFINIBAND_PORTS}
+    unseen = [server.faults_at_last_post.get(each) for each in ("gpu.missing", "nic.missing")]
+    for slot in (each for each in addresses if each not in unseen):
+        device = f"{segment}{int(addresses[slot].split(':')[1], 16)}-0"
         found |= resource(
-            f"{holder}/PCIeDevices/{device}/PCIeFunctions/{device}-0", Oem={"Dell": {"DellPCIeFunction": {"Id": slot}}}
+            f"{holder}/PCIeDevices/{device}/PCIeFunctions/{device}-0",
+            Oem={"Dell": {"DellPCIeFunction": {"Id": server.port_id(slot)}}},
         )
     return found
 
@@ -60,6 +64,8 @@ def memory(server: Server, _generation: Generation) -> Resources:
         resource(
             f"{uri}/{slot}",
             CapacityMiB=65536,
+            Manufacturer="Samsung",
+            PartNumber="M321R8GA0BB0-CQK",
             SerialNumber=server.build.serial(slot),
             **_health(server, "memory.failed", slot),
         )
@@ -113,6 +119,7 @@ def power(server: Server, generation: Generation) -> Resources:
         view = {"DellPowerSupplyView": {"DetailedState": "Presence Detected" + "|Input lost (AC)" * unplugged}}
         state = status("Critical", "UnavailableOffline") if unplugged else _health(server, "psu.failed", slot)
         common = {"Name": f"PS{index + 1} Status", "SerialNumber": server.build.serial(slot), **state}
+        common["Model"] = "PWR SPLY,2800W,RDNT,DELTA"
         older.append(
             {
                 "@odata.id": f"{CHASSIS}/Power#/PowerSupplies/{index}",

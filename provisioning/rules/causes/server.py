@@ -121,6 +121,17 @@ CAUSES: Causes = {
     "bios.http_boot_refused": (FAULT, INVESTIGATE,
         "MAAS boots over plain HTTP, which needs HttpDev1TlsMode to be None. `rackctl up NODE` sets it, unless the "
         "profile or the BIOS names an https boot file."),
+    "support.terms_not_accepted": (UNKNOWN, INVESTIGATE,
+        "Read Dell's SupportAssist terms in the iDRAC's web page. If you agree, run `rackctl bmc support NODE "
+        "--accept-dell-terms`."),
+    "support.host_not_up": (UNKNOWN, RETRY,
+        "This iDRAC collects only once the server is on and through POST. Run the same command again then. If POST "
+        "never ends, send the vendor `rackctl bmc screenshot NODE`."),
+    "support.failed": (UNKNOWN, RETRY, "Run the same command again. If that fails too, restart the BMC."),
+    "support.incomplete": (WARNING, NONE, "Send what there is. If the vendor needs the rest, collect it again later."),
+    "support.no_bug_report": (UNKNOWN, INVESTIGATE, "Run `sudo nvidia-bug-report.sh` on the node, once it answers."),
+    "support.no_picture": (UNKNOWN, RETRY, "Switch the server on with `rackctl bmc power on NODE`, and try again."),
+    "support.unsupported": (UNKNOWN, INVESTIGATE, "Get it from the BMC's web page."),
     "post.halted": (FAULT, INVESTIGATE, "Read the message on the console, then unplug all power cords once."),
     "power.stuck": (FAULT, INVESTIGATE, "Check the power supplies, then restart the BMC."),
 }

@@ -12,6 +12,7 @@ from provisioning.model.verdicts import Fit, HealthHistory, Observation, Silence
 
 _HOUR = 3600
 _CAME_BACK = "A reboot did not fix it. Have the part reseated or replaced, then run `rackctl health NODE --mended`."
+REBOOTED_SINCE = "has been rebooted since"
 EVERY_CAUSE = ("",)
 OF_THE_BMC = (Source.BMC, Source.AUDIT, Source.TRIAGE)
 _THEN_MENDED = "Then run `rackctl health NODE --mended`."
@@ -34,7 +35,7 @@ def escalated(found: Iterable[Finding], boot: str | None, earlier: Sequence[Verd
         before = seen.get((each.cause, each.part))
         if before is None or (each.severity, each.action) != (Severity.FAULT, REBOOT):
             return each
-        evidence = f"it had this on {time.strftime('%Y-%m-%d', time.gmtime(before))} too, and has been rebooted since"
+        evidence = f"it had this on {time.strftime('%Y-%m-%d', time.gmtime(before))} too, and {REBOOTED_SINCE}"
         return replace(
             each, action=REPAIR, evidence=(*each.evidence, evidence), advice=_CAME_BACK, retest=Retest.MENDED
         )

@@ -8,7 +8,6 @@ from provisioning.model.cables import FabricIssue, FoundBy, IssueStage
 from provisioning.model.fabric import End
 from provisioning.model.node import Node
 from provisioning.model.tickets import Route, Ticket
-from provisioning.model.triage import TriageSnapshot
 from provisioning.rules.causes import CAUSES
 from provisioning.rules.tickets.wording import (
     DEFAULT_FOR_THE_FABRIC,
@@ -42,7 +41,7 @@ def word_issue(wording: Wording, issue: FabricIssue, route: Route, nodes: Mappin
         "cables": [[_place(end, nodes) for end in link] for link in links],
         "state": state,
         "steps": [*(["Find both ends above, and check their labels."] if links else []), *map(_with_commands, steps)],
-        "faults": [fault_values(each, each.evidence, TriageSnapshot()) for each in faults],
+        "faults": [fault_values(each, each.evidence) for each in faults],
         "retest": OwnWords(f"`rackctl fabric {_retest(issue)}`"),
     }
     # Facts only, so that reworded advice is no news. Of a step, only the ports that it names count.

@@ -16,8 +16,8 @@ UNDECIDED = (
 )
 """They say where a node stopped, and not why."""
 
-_NO_BOOT = ("pxe.no_request", "commission.failed", "install.failed", "ssh.unreachable", "node.unresponsive")
-_NO_NETWORK = (*_NO_BOOT, "mirror.unreachable")
+NO_BOOT = ("pxe.no_request", "commission.failed", "install.failed", "ssh.unreachable", "node.unresponsive")
+_NO_NETWORK = (*NO_BOOT, "mirror.unreachable")
 _NO_POWER = ("power.stuck", "gpu.power_brake", "cpu.capped")
 _MISSING = ("drive.missing", "gpu.missing", "nic.missing")
 _EXPLAINS = {
@@ -25,13 +25,13 @@ _EXPLAINS = {
     "link.miswired": _NO_NETWORK,
     "link.swapped": _NO_NETWORK,
     "switch.down": _NO_NETWORK,
-    "post.halted": _NO_BOOT,
+    "post.halted": NO_BOOT,
     "bios.http_boot_refused": ("pxe.no_request",),
     "psu.failed": _NO_POWER,
     "psu.input_lost": _NO_POWER,
     "power.feed_lost": _NO_POWER,
-    "memory.failed": ("post.halted", "memory.missing", *_NO_BOOT),
-    "cable.missing": ("post.halted", "power.stuck", *_NO_BOOT),
+    "memory.failed": ("post.halted", "memory.missing", *NO_BOOT),
+    "cable.missing": ("post.halted", "power.stuck", *NO_BOOT),
     "pcie.degraded": ("post.halted",),
     "fan.failed": ("thermal.overheating",),
     "thermal.overheating": ("gpu.overheating", "cpu.capped"),

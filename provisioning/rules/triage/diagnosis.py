@@ -1,26 +1,28 @@
 """Joins what a step found with fresh evidence, into the causes of one node."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from provisioning.checks.bmc import judge_cooling
-from provisioning.model.findings import Finding, Severity, any_blocks, merge
+from provisioning.model.findings import Finding, Severity, any_blocks, merge, with_symptoms
 from provisioning.model.hardware import Hardware, Power
 from provisioning.model.jobs import Post
 from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.section import matches
-from provisioning.model.status import STEP_NAMES, NodeStatus
-from provisioning.model.triage import Entry, Evidence, Rule
+from provisioning.model.status import STEP_NAMES, NodeStatus, State
+from provisioning.model.triage import BmcLog, Entry, Evidence, Rule
 from provisioning.rules.bmc_health import judge_health
 from provisioning.rules.causes import finding
 from provisioning.rules.conformance import judge_hardware
 from provisioning.rules.devices import with_port_modes_set
-from provisioning.rules.triage.consequences import UNDECIDED, without_consequences
+from provisioning.rules.triage.consequences import NO_BOOT, UNDECIDED, without_consequences
 from provisioning.rules.triage.messages import finding_by, full_id, part_ids, rule_for
 
 _HAVE_LOGS = ("commission.failed", "install.failed", "cloud_init.failed", "configure.failed")
+_NO_SYSTEM = (*NO_BOOT, "post.halted", "power.stuck")
 _MOST_LINES = 3
 
 
@@ -44,7 +46,8 @@ def diagnose(
     fresh += _refused_http_boot(earlier, profile, evidence, rules)
     fresh = [each for each in fresh if (each.cause, each.part) not in covered]
     found = merge(in_its_slot(each, evidence.slots) for each in (*earlier, *fresh))
-    found = tuple(_with_log_entries(each, evidence, profile, rules) for each in found)
+    logged = logged_causes(evidence, profile, rules)
+    found = tuple(with_log_entries(each, logged) for each in found)
     is_only_silent = all(each.cause == "ssh.unreachable" for each in found if each.blocks)
     if evidence.bmc_trouble and is_only_silent and not is_recorded:
         found = (*found, evidence.bmc_trouble)
@@ -103,11 +106,22 @@ def _quoted(entry: Entry) -> str:
     return f"{entry} ({entry.source}, {time.strftime('%Y-%m-%d %H:%M UTC', time.gmtime(entry.at or 0))})"
 
 
-def _with_log_entries(found: Finding, evidence: Evidence, profile: Profile | None, rules: Sequence[Rule]) -> Finding:
+def logged_causes(evidence: Evidence, profile: Profile | None, rules: Sequence[Rule]) -> list[Finding]:
+    """One for each of the latest entries that point to a cause. A present fault has its entry, however old."""
+    recent, faults = evidence.log.since_boot, (evidence.hardware and evidence.hardware.faults) or ()
+    undated = {(each.message_id, each.message) for each in faults} - {(each.message_id, each.text) for each in recent}
+    older = {(each.message_id, each.text): each for each in reversed(evidence.log.entries)}
+    evidence = replace(evidence, log=BmcLog(since_boot=(*recent, *(older[each] for each in older if each in undated))))
+    alike: dict[tuple[str, str | None], list[Finding]] = defaultdict(list)
+    for _, each in _logged(evidence, evidence.hardware, profile, rules) if evidence.hardware else ():
+        alike[each.cause, each.part].append(each)
+    return [each for found in alike.values() for each in found[:_MOST_LINES]]
+
+
+def with_log_entries(found: Finding, logged: Sequence[Finding]) -> Finding:
     """A vendor asks for message ids and their times."""
-    logged = _logged(evidence, evidence.hardware, profile, rules) if evidence.hardware else ()
-    lines = [each.evidence[0] for _, each in logged if (each.cause, each.part) == (found.cause, found.part)]
-    return replace(found, evidence=tuple(_once_each((*found.evidence, *lines[:_MOST_LINES]))))
+    lines = [each.evidence[0] for each in logged if (each.cause, each.part) == (found.cause, found.part)]
+    return replace(found, evidence=tuple(_once_each((*found.evidence, *lines))))
 
 
 def _once_each(lines: Sequence[str]) -> list[str]:
@@ -137,12 +151,25 @@ def _decided_by_the_logs(earlier: Sequence[Finding], evidence: Evidence, rules: 
     return found
 
 
+def slot_at(name: str | None, slots: Mapping[str, str]) -> str | None:
+    address = (name or "").lower()[-12:]
+    return slots.get(address) or slots.get(f"{address}.0")
+
+
 def in_its_slot(found: Finding, slots: Mapping[str, str]) -> Finding:
     """Linux names a device by its PCI address, which nobody can find in a chassis."""
-    address = (found.part or "").lower()[-12:]
-    if (slot := slots.get(address) or slots.get(f"{address}.0")) is None:
+    if (slot := slot_at(found.part, slots)) is None:
         return found
     return replace(found, part=slot, evidence=(*found.evidence, f"{slot} is at the PCI address {found.part}"))
+
+
+def fails_to_boot(status: NodeStatus, evidence: Evidence) -> bool:
+    """Its console may then show why. One that is off shows nothing."""
+    if status.state is not State.FAILED or (evidence.hardware and evidence.hardware.power is Power.OFF):
+        return False
+    is_in_post = evidence.post is not None and evidence.post[0] is not Post.FINISHED
+    causes = {each.cause for each in with_symptoms(status.findings) if each.blocks}
+    return is_in_post or status.step in ("commission", "install") or not causes.isdisjoint(_NO_SYSTEM)
 
 
 def last_good_step(status: NodeStatus) -> str | None:

@@ -28,6 +28,19 @@ _NO_ONE_PART = Remedy(
     ),
     is_inside=True,
 )
+_REPLACE_DRIVE = (
+    "At the front, pull {part}, and check its serial. If that differs, put it back and stop. Leave the others in.",
+    "Fit the new drive, and write its serial number in this ticket.",
+    "Give the old drive to the operators: it holds data.",
+)
+_NO_BAY = Remedy(
+    _VENDOR,
+    (
+        "The drive's bay is not known. Do not pull a drive before the operators have told you which.",
+        "Replace that drive, and write the new one's serial number in this ticket.",
+        _REPLACE_DRIVE[-1],
+    ),
+)
 _MOVE_CABLE = (
     "At the rear, find each Ethernet cable listed under Cables.",
     "Move its switch end to the port that the table gives. Do not unplug any other cable.",
@@ -57,9 +70,10 @@ _REMEDIES = {
     "psu.failed": Remedy(_VENDOR, ("At the rear, pull {part} and push it back in. Leave the others in.", _REPLACE)),
     "drive.missing": Remedy(_HANDS, ("At the front, pull {part} and push it back in. Leave the others in.",
         "If its light stays off, tell the operators, who call the vendor.")),
-    "drive.failed": Remedy(_VENDOR, ("At the front, pull {part}, and check its serial. Leave the others in.",
-        "Fit the new drive, and write its serial number in this ticket.",
-        "Give the old drive to the operators: it holds data.")),
+    "drive.failed": Remedy(_VENDOR, _REPLACE_DRIVE),
+    "zpool.degraded": Remedy(_VENDOR, _REPLACE_DRIVE),
+    "gpu.failed": Remedy(_VENDOR, ("Replace {part}, or the GPU baseboard if it cannot be replaced alone.",
+        "Write the new part's serial number in this ticket."), is_inside=True),
     "thermal.overheating": Remedy(_HANDS, ("Check that nothing blocks the front or the rear.",
         "Check the blanking panels, and measure the air temperature at the front.")),
     "cable.missing": Remedy(_VENDOR, ("Connect or reseat both ends of the internal cable: {part}.", _REPLACE), True),
@@ -84,7 +98,8 @@ _CURES = {
 # fmt: on
 
 
-def remedy_for(found: Finding, site_routes: Mapping[str, Route] | None = None) -> Remedy:
+def remedy_for(found: Finding, site_routes: Mapping[str, Route] | None = None, *, has_slot: bool = True) -> Remedy:
+    """Unless it `has_slot`, the part has only a name that Linux gave it."""
     needs_repair = found.action is Action.REPAIR
     remedy = _REMEDIES.get(found.cause) or Remedy(_VENDOR if needs_repair else _US)
     # What could not be read, or may pass with a reboot, sends nobody to the rack.
@@ -92,6 +107,8 @@ def remedy_for(found: Finding, site_routes: Mapping[str, Route] | None = None) -
         remedy = Remedy(_US)
     elif found.part is None and any("{part}" in step for step in remedy.steps):
         remedy = _NO_ONE_PART
+    elif not has_slot and remedy.steps == _REPLACE_DRIVE:
+        remedy = _NO_BAY
     route = (site_routes or {}).get(found.cause) or (site_routes or {}).get(found.cause.partition(".")[0])
     return Remedy(route or remedy.route, remedy.steps, remedy.is_inside)
 

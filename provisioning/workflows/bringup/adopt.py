@@ -21,6 +21,7 @@ from provisioning.workflows.bringup.host_steps import verify
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome
 from provisioning.workflows.failures import as_finding
+from provisioning.workflows.node.case_notes import list_parts
 from provisioning.workflows.node.identity import record_sighting
 from provisioning.workflows.node.locks import take_nodes
 from provisioning.workflows.node.recording import note_versions
@@ -83,6 +84,7 @@ def _identify(task: NodeTask, maas: Machines | None) -> Outcome:
         task.update(data_serials=[each.serial for each in facts.disks or () if each.serial and not each.holds_root])
         note_versions(task.context, task.node.name, hardware, task.profile)
         task.journal.parts.set(task.node.name, inventory_of(task.node, hardware))
+        list_parts(task.journal, task.node.name, hardware)
         task.change(transitions.adopted, address, hardware.ethernet_macs)
     # Until now, a node that could not be adopted kept the status that it had.
     task.is_recorded = True

@@ -23,6 +23,7 @@ from provisioning.workflows.engine.timers import Timer
 from provisioning.workflows.node.bmc_update.cycle import continue_cycle, start_cycle
 from provisioning.workflows.node.bmc_update.diff import Target, read_diff
 from provisioning.workflows.node.bmc_update.job_queue import make_way
+from provisioning.workflows.node.case_notes import list_parts
 from provisioning.workflows.node.recording import note_versions
 
 
@@ -115,6 +116,7 @@ def _note_parts(task: BringUpTask, hardware: Hardware) -> None:
     name, before = task.node.name, task.journal.parts.get(task.node.name)
     with task.journal.transaction():
         task.journal.parts.set(name, now := inventory_of(task.node, hardware, before))
+        list_parts(task.journal, name, hardware)
         for change in replaced(before or now, now, hardware):
             task.journal.log(name, "part", f"{change.part or change.kind} is {change.new}, and was {change.old}")
 

@@ -39,6 +39,7 @@ class Timer(Enum):
     TICKETS = auto()
     SSH = auto()
     HEALTH = auto()
+    COLLECTION = auto()
 
 
 Key = Timer | tuple[Timer, str]

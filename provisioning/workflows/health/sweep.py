@@ -182,5 +182,5 @@ def check_health(
     examined = sweep.examine(nodes, asks_bmc=asks_bmc, busy_bmcs=unread, mended=mended, on_done=on_done)
     health = sweep.conclude(examined, unread)
     record_states(context, nodes)
-    file_tickets(context, lights=False)
+    file_tickets(context, lights=False, asks_bmcs=asks_bmc)
     return health

@@ -14,13 +14,14 @@ from provisioning.checks.system import judge_host, wrong_machine
 from provisioning.journal.verdicts import Verdicts
 from provisioning.model.clock import Clock
 from provisioning.model.errors import RackctlError
-from provisioning.model.findings import Finding, Findings, Severity, merge
+from provisioning.model.findings import Finding, Findings, Severity, any_blocks, merge
 from provisioning.model.host import Answers
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState
 from provisioning.model.profile import Profile
 from provisioning.model.verdicts import HealthHistory, Observation, Source
 from provisioning.rules.causes import CAUSES
+from provisioning.rules.health.devices import Devices, devices_of, with_device
 from provisioning.rules.health.history import (
     DEFERRED_LINKS,
     EVERY_CAUSE,
@@ -102,12 +103,14 @@ class Assessment:
         """By source."""
         self.readings, self.clock_ahead = Readings(), 0.0
         self.was_reached = self.confirms_tag = False
+        self._devices = Devices()
 
     def _stored_history(self) -> HealthHistory:
         return self._verdicts.health_history(self.node.name) if self._verdicts else HealthHistory()
 
     def add(self, source: str, seen: Observation) -> Self:
-        self.seen[source] = replace(seen, ended=seen.ended or self.clock.monotonic())
+        found = tuple(with_device(each, self._devices) for each in seen.findings)
+        self.seen[source] = replace(seen, findings=found, ended=seen.ended or self.clock.monotonic())
         return self
 
     def add_unreached(self, why: Finding) -> Self:
@@ -139,7 +142,10 @@ class Assessment:
         found = registry.judge(inspection)
         found += [*judge_host(name, facts, self.profile, self.state.os_disk_serial), *unchecked(history, skipped)]
         blind = tuple(cause.id for probe in (*readings.unreadable, *readings.hung) for cause in probe.keeps)
-        self._counters = replace(inspection.history, skipped=tuple(skipped))
+        is_same_boot = (boot := readings[BOOT]) is not None and boot.id == self.stored.boot
+        self._devices = devices_of(readings, facts.disks, self.stored.devices, is_same_boot=is_same_boot)
+        devices = self._devices.to_keep(has_faults=any_blocks(found))
+        self._counters = replace(inspection.history, skipped=tuple(skipped), devices=devices)
         self.readings, self.clock_ahead, self.was_reached = readings, facts.clock_ahead_seconds or 0, True
         return self.add(Source.HOST, Observation(tuple(map(self._before_the_roles, found)), self.began, blind_to=blind))
 

@@ -19,6 +19,7 @@ from provisioning.rules.triage.diagnosis import in_its_slot
 from provisioning.workflows.bringup.plan import BringUpPlan, plan_bring_up
 from provisioning.workflows.bringup.up import bring_up
 from provisioning.workflows.context import Context
+from provisioning.workflows.node.case_notes import list_parts
 from provisioning.workflows.node.locks import leasing_all
 from provisioning.workflows.node.passwords import require_passwords
 from provisioning.workflows.node.scheduler import require_visible_drains
@@ -129,6 +130,9 @@ def _record_parts(journal: Journal, review: Review, hardware: Hardware, now: flo
     node, name, kinds = review.node, review.node.name, {each.kind for each in review.changes}
     before = None if review.is_another_server else journal.parts.get(name)
     journal.parts.set(name, parts_inventory.inventory_of(node, hardware, before))
+    if review.is_another_server:
+        journal.part_lists.remove(name)
+    list_parts(journal, name, hardware)
     _forget_repairs(journal, review, now)
     journal.verdicts.set_health_history(name, without_source(journal.verdicts.health_history(name), Source.PARTS))
     change(journal, name, transitions.parts_accepted)

@@ -45,7 +45,8 @@ def _cancel_jobs(task: NodeTask) -> Outcome | None:
 
 class FirmwareKind:
     profile_keys = frozenset({"firmware"})
-    retry_commands = "`rackctl firmware plan NODE` and `apply --go-on`"
+    retry_commands = "`rackctl firmware plan NODE` and then `rackctl firmware apply --go-on`"
+    undo_commands: Sequence[str] = ("rackctl firmware plan NODE --allow-downgrade", "rackctl firmware apply --go-on")
     cancel = staticmethod(_cancel_jobs)
 
     def diff(
@@ -80,6 +81,7 @@ class FirmwareKind:
 class BiosKind:
     profile_keys = frozenset({"bios", "boot"})
     retry_commands = "`rackctl bios apply NODE --go-on`"
+    undo_commands: Sequence[str] = ("rackctl bios apply NODE --go-on",)
     cancel = staticmethod(_cancel_jobs)
 
     def diff(self, context: Context, nodes: Sequence[Node], on_read: Callable[[], None], **_: bool) -> list[NodeDiff]:

@@ -21,6 +21,8 @@ class RolloutKind(Protocol):
     """A plan is out of date once one of these changes in a profile."""
     retry_commands: str
     """For the ticket of a node that has failed."""
+    undo_commands: Sequence[str]
+    """They take a node back, once its profile asks for what it had before."""
 
     def diff(
         self, context: Context, nodes: Sequence[Node], on_read: Callable[[], None], *, allow_downgrade: bool

@@ -16,6 +16,7 @@ from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState
 from provisioning.model.rollout import CANARY_WAVE, Group, RolloutNode, RolloutPlan, RolloutPolicy, RolloutStage
 from provisioning.model.status import LAST_STEP, NodeStatus, State
+from provisioning.model.tickets import FailedChange
 from provisioning.model.verdicts import Source
 from provisioning.rules import transitions
 from provisioning.rules.bios_values import differing
@@ -23,13 +24,14 @@ from provisioning.rules.causes import DRIFT, finding
 from provisioning.rules.conformance import judge_hardware
 from provisioning.rules.devices import with_port_modes_set
 from provisioning.rules.ownership import claim_to, in_use_in_maas
-from provisioning.rules.rollout_report import reason_to_halt
+from provisioning.rules.rollout_report import failed_change, reason_to_halt
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.outcomes import Done, Failed, Halt, Held, Outcome, Wait
 from provisioning.workflows.engine.timers import Timer
 from provisioning.workflows.failures import as_finding
 from provisioning.workflows.node.assessment import Assessment, bmc_troubles
 from provisioning.workflows.node.bmc_check import as_audited
+from provisioning.workflows.node.case_notes import add_to_notes, notes_of
 from provisioning.workflows.node.identity import record_sighting
 from provisioning.workflows.node.recording import begin_assessment, note_versions, record_observation
 from provisioning.workflows.node.task import NodeTask, Options, Steps
@@ -92,8 +94,13 @@ class RolloutTask(NodeTask):
             # It may have been resumed: by us for its soak, or by a health check after its boot.
             self.change(transitions.rollout_progressed, is_changed=True)
             self.drain.begin_if_possible()
-        retry = f"To try it again: {self._kind.retry_commands}. To give the change up: `rackctl firmware skip NODE`."
-        return Failed([replace(one, advice=f"{one.advice} {retry}") if one.blocks else one for one in outcome.findings])
+        way_out = self._failed_change().way_out
+        found = (replace(one, advice=f"{one.advice} {way_out}") if one.blocks else one for one in outcome.findings)
+        return Failed(list(found))
+
+    def _failed_change(self) -> FailedChange:
+        entry = replace(self.entry, step=self.status.step)
+        return failed_change(self.run.plan, entry, self._kind.retry_commands, self._kind.undo_commands)
 
     def _is_called_off(self) -> Held | None:
         if (hold := self.journal.record(self.node.name).hold) is not None:
@@ -141,6 +148,8 @@ class RolloutTask(NodeTask):
             elif stage is RolloutStage.DEFERRED and is_refused:
                 self.journal.rollouts.halt(f"the BMC of the canary {status.name} refused")
             elif stage is RolloutStage.DONE:
+                if notes_of(self.journal, self.node.name).change:
+                    add_to_notes(self.journal, self.node.name, change=None)
                 self.change(transitions.rollout_left)
         super().publish(replace(status, step="done") if stage is RolloutStage.DONE else status)
 
@@ -148,6 +157,7 @@ class RolloutTask(NodeTask):
         if self.in_service and (seen := bmc_troubles(found, self.context.clock.monotonic())):
             record_observation(self.context, self.node, Source.BMC, seen)
         self.change(transitions.failed_in_rollout, found)
+        add_to_notes(self.journal, self.node.name, change=self._failed_change())
         rollout = self.journal.rollouts.present()
         if rollout and (reason := reason_to_halt(rollout, self.entry, self.run.policy)):
             self.journal.rollouts.halt(reason)

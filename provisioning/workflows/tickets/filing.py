@@ -16,9 +16,10 @@ from provisioning.workflows.tickets.sync import Synced, sync_tickets
 
 
 class TicketFiler:
-    def __init__(self, context: Context, *, lights: bool) -> None:
+    def __init__(self, context: Context, *, lights: bool, asks_bmcs: bool = True) -> None:
         """Only a command that writes to BMCs anyway sets their locator `lights`."""
         self._context, self._lights, self._delivery = context, lights, Delivery(context)
+        self._asks_bmcs = asks_bmcs
         self._changes: dict[str, str] = {}
         # One at work and one waiting is enough. More would only hold workers while a tracker is slow.
         self._syncs = threading.Semaphore(2)
@@ -26,7 +27,9 @@ class TicketFiler:
         """The nodes whose failure, if they have one, is not final yet."""
 
     def _sync(self) -> Synced:
-        synced = sync_tickets(self._context, self._delivery, lights=self._lights, unsettled=self.unsettled)
+        synced = sync_tickets(
+            self._context, self._delivery, lights=self._lights, asks_bmcs=self._asks_bmcs, unsettled=self.unsettled
+        )
         # One that this command has filed and then updated was filed.
         news = synced.changes.items()
         self._changes |= {key: each for key, each in news if each != "update" or key not in self._changes}
@@ -74,5 +77,5 @@ class Failures:
             self._handle(nodes)
 
 
-def file_tickets(context: Context, *, lights: bool) -> None:
-    TicketFiler(context, lights=lights).finish()
+def file_tickets(context: Context, *, lights: bool, asks_bmcs: bool = True) -> None:
+    TicketFiler(context, lights=lights, asks_bmcs=asks_bmcs).finish()

@@ -31,13 +31,13 @@ def locator_changes(site: Site, journal: Journal, unsettled: Container[str] = ()
         for name in wanted
         if site.settings.tickets.locator
         and lit.get(name, Locator.UNSURE) is Locator.UNSURE
-        and _is_ours(records[name], statuses[name])
+        and is_ours(records[name], statuses[name])
     }
     off = {name for name in lit if name in records and statuses[name].state is State.READY}
     return dict.fromkeys(sorted(on), True) | dict.fromkeys(sorted(off), False)
 
 
-def _is_ours(record: Record, status: NodeStatus) -> bool:
+def is_ours(record: Record, status: NodeStatus) -> bool:
     is_in_doubt = any(each.blocks and each.cause.startswith(_KEEP_US_OUT) for each in status.findings)
     return record.state.claimed and record.hold is None and not is_in_doubt
 

@@ -13,19 +13,22 @@ from provisioning.model.findings import Finding, with_symptoms
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.node_state import Record
+from provisioning.model.parts import PartList
 from provisioning.model.status import NodeStatus, State
-from provisioning.model.tickets import Incident, Ticket, TicketState
+from provisioning.model.tickets import FailedChange, Incident, Ticket, TicketState, VersionChange
 from provisioning.model.triage import TriageSnapshot
 from provisioning.rules import lifecycle
 from provisioning.rules.tickets.fabric_wording import is_news, word_issue
 from provisioning.rules.tickets.incidents import has_passed, incidents_of, is_disproved, silenced_in, ticket_for
-from provisioning.rules.tickets.wording import Place, Wording, as_text
+from provisioning.rules.tickets.wording import Place, Wording, as_text, is_update
 from provisioning.rules.triage.remedies import remedy_for
 from provisioning.site.folder import Site
 from provisioning.site.text_file import read_text
 from provisioning.workflows.context import Context
+from provisioning.workflows.node.case_notes import notes_of
 from provisioning.workflows.triage.history import RepairHistory
 
+_DAY = 86400
 _NEWS = {
     IssueStage.DISABLED: "Updated: its port is disabled, and the cable may be worked on.",
     IssueStage.ENABLED: "Updated: its port is enabled again.",
@@ -46,7 +49,8 @@ def wording_of(site: Site) -> Wording:
 
 
 def present_statuses(site: Site, records: Mapping[str, Record], unsettled: Container[str]) -> dict[str, NodeStatus]:
-    statuses = {node.name: lifecycle.present_status(node, records[node.name]) for node in site.nodes}
+    nodes = (node for node in site.nodes if node.name in records)
+    statuses = {node.name: lifecycle.present_status(node, records[node.name]) for node in nodes}
     unsettled = {name for name in statuses if name in unsettled or records[name].state.is_restored}
     return {
         name: replace(each, state=State.RUNNING) if name in unsettled and each.state is State.FAILED else each
@@ -97,6 +101,9 @@ class Queueing:
                     self._revise(ticket, _why_open(silenced), still_shows=False, is_silenced=True)
             elif has_passed(ticket, self._statuses):
                 self._revise(ticket, _why_closed(ticket, self._statuses), state=TicketState.CLOSED, closed_at=now)
+                for name in ticket.nodes:
+                    if name in self._statuses and self._statuses[name].state is State.READY:
+                        self._journal.case_notes.remove(name)
             elif ticket.still_shows and is_disproved(ticket, self._statuses):
                 self._revise(ticket, _what_else(ticket, self._statuses), still_shows=False)
 
@@ -104,14 +111,15 @@ class Queueing:
         self._outbox.save(replace(ticket, news=news, revision=ticket.revision + 1, **changes))
 
     def _report(self, incident: Incident, ticket: Ticket | None) -> None:
-        text = self._wording.word(incident, {name: self._place(self._nodes[name]) for name in incident.findings})
+        since = (ticket and ticket.opened_at) or self._clock.now()
+        text = self._wording.word(incident, {name: self._place(self._nodes[name], since) for name in incident.findings})
         nodes, cause = tuple(incident.findings), incident.worst.cause
         found = (each.cause for of in incident.findings.values() for each in with_symptoms(of) if each.blocks)
         causes = tuple(dict.fromkeys((*(ticket.causes if ticket else ()), *found)))
         if ticket is None:
             new = Ticket("", TicketState.QUEUED, cause, nodes, text.title, text.body, incident.subject, incident.route)
             self._outbox.add(replace(new, gist=text.gist, is_known=incident.is_known, causes=causes))
-        elif text.gist != ticket.gist or not ticket.still_shows:
+        elif is_update(text, ticket) or not ticket.still_shows:
             in_a_retest = (
                 name for name in ticket.nodes if name in self._statuses and _is_undecided(self._statuses[name])
             )
@@ -119,7 +127,9 @@ class Queueing:
             self._revise(
                 ticket,
                 f"Updated: {as_text(text.title)}. The description has the present state." if is_seen else "",
-                **vars(text),
+                title=text.title,
+                body=text.body,
+                gist=text.gist,
                 cause=cause,
                 route=incident.route,
                 still_shows=True,
@@ -129,9 +139,12 @@ class Queueing:
                 is_known=incident.is_known,
             )
 
-    def _place(self, node: Node) -> Place:
-        record = self._records[node.name]
-        state = record.state
+    def _place(self, node: Node, since: float) -> Place:
+        journal, record = self._journal, self._records[node.name]
+        state, notes, inventory = record.state, notes_of(journal, node.name), journal.parts.get(node.name)
+        snapshot, parts = journal.snapshots.get(node.name) or TriageSnapshot(), journal.part_lists.get(node.name)
+        parts = replace(parts or PartList(), slots={**snapshot.slots, **(parts.slots if parts else {})})
+        notes = replace(notes, change=notes.change or self._tried_first(node))
         return Place(
             node,
             state.service_tag,
@@ -139,11 +152,25 @@ class Queueing:
             is_out_of_service=not lifecycle.may_run_jobs(record) or node.name in self._idle,
             retest=lifecycle.retest_commands(record),
             is_lit=self._lit.get(node.name) is Locator.LIT,
-            snapshot=self._journal.snapshots.get(node.name) or TriageSnapshot(),
+            snapshot=snapshot,
+            parts=parts,
+            serials={**(inventory.serials if inventory else {}), **snapshot.serials},
+            notes=notes if notes.collected_at >= since - _DAY else replace(notes, support_files=()),
+            since=since,
             tried=[each.value for each in state.remediations],
             history=self._history.of(node.name),
             is_repeat_offender=self._history.is_offender(node.name, record.status.findings),
         )
+
+    def _tried_first(self, node: Node) -> FailedChange | None:
+        """The packages that `up` tried on this node, and on which no node has passed."""
+        log, profile = self._journal.canaries, self._site.profile_of(node)
+        changes = tuple(
+            VersionChange(each.component, None, each.version, each.package)
+            for each in (profile.firmware if profile else ())
+            if node.name in log.failed_on(str(node.profile), each) and not log.has_passed(str(node.profile), each)
+        )
+        return FailedChange(changes, is_canary=True) if changes else None
 
 
 def _is_undecided(status: NodeStatus) -> bool:
@@ -193,7 +220,8 @@ def queue_issues(context: Context, wording: Wording) -> None:
         elif is_news(text, ticket):
             news = _NEWS.get(issue.stage, "Updated: the description has the present state.")
             news = news if ticket.in_file or ticket.filing.tracker else ""
-            changes = replace(ticket, **vars(text), cause=worst.cause, route=route, nodes=hosts, news=news)
+            changes = replace(ticket, title=text.title, body=text.body, gist=text.gist, news=news)
+            changes = replace(changes, cause=worst.cause, route=route, nodes=hosts)
             outbox.save(replace(changes, revision=ticket.revision + 1))
         elif text.gist != ticket.gist:
             outbox.save(replace(ticket, gist=text.gist))

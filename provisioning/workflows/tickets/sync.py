@@ -17,6 +17,7 @@ from provisioning.workflows.context import Context
 from provisioning.workflows.node.locks import leasing_site
 from provisioning.workflows.tickets.delivery import Delivery, destination_of, is_delivered
 from provisioning.workflows.tickets.locators import locator_changes, set_locators
+from provisioning.workflows.tickets.lookup import look_up_parts
 from provisioning.workflows.tickets.queueing import Queueing, drained_and_idle, queue_issues, wording_of
 from provisioning.workflows.tickets.trackers import webhook_of
 from provisioning.workflows.triage.correlation import share_causes
@@ -92,7 +93,13 @@ def _owed(site: Site, ticket: Ticket) -> str:
 
 
 def sync_tickets(
-    context: Context, delivery: Delivery, *, lights: bool, refile: Sequence[str] = (), unsettled: Container[str] = ()
+    context: Context,
+    delivery: Delivery,
+    *,
+    lights: bool,
+    asks_bmcs: bool = True,
+    refile: Sequence[str] = (),
+    unsettled: Container[str] = (),
 ) -> Synced:
     """A tracker that fails is a problem in the result, and its tickets wait in the outbox.
 
@@ -103,6 +110,8 @@ def sync_tickets(
     wording = wording_of(site)
     with _leasing_tickets(context) as journal:
         share_causes(site, journal)
+        if asks_bmcs:
+            look_up_parts(context, unsettled)
         problems = set_locators(context, unsettled) if lights else []
         _queue(context, wording, drained_and_idle(context), refile, unsettled)
         before = {each.key: each for each in journal.outbox.tickets()}

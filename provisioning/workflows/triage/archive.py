@@ -12,9 +12,13 @@ from pydantic import TypeAdapter
 from provisioning.journal.journal import Journal
 from provisioning.model.errors import working_in
 from provisioning.model.hardware import Link, NicKind
+from provisioning.model.node import Node
+from provisioning.model.status import NodeStatus, State
 from provisioning.model.triage import Entry, Evidence, Timeline, TriageSnapshot
 from provisioning.rules.parts_inventory import serials_of
+from provisioning.rules.triage.diagnosis import logged_causes
 from provisioning.site.folder import Site
+from provisioning.workflows.node.case_notes import add_to_notes, list_parts, notes_of
 
 _KEPT_OF_A_KIND = 10
 _MOST_ENTRIES = 1000
@@ -25,21 +29,50 @@ def folder_of(site: Site, name: str) -> Path:
     return site.state_folder / "evidence" / name
 
 
-def save_files(site: Site, name: str, kind: str, files: Mapping[str, str]) -> Path:
+def new_folder(site: Site, name: str, kind: str) -> Path:
     folder = folder_of(site, name) / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}-{kind}"
     with working_in(folder):
         folder.mkdir(parents=True)
+    return folder
+
+
+def drop_older(folder: Path) -> None:
+    """Those of its kind. The first is kept too: it is from before any remediation."""
+    with working_in(folder):
+        for old in sorted(folder.parent.glob(f"*Z-{folder.name.partition('-')[2]}"))[1 : 1 - _KEPT_OF_A_KIND]:
+            shutil.rmtree(old)
+
+
+def save_files(site: Site, name: str, kind: str, files: Mapping[str, str | bytes]) -> Path:
+    with working_in(folder := new_folder(site, name, kind)):
         try:
-            for file, text in files.items():
-                (folder / file).write_text(text, encoding="utf-8", errors="replace")
+            for file, content in files.items():
+                (folder / file).write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
         except OSError:
             # Or it would take the place of one that is whole.
             shutil.rmtree(folder)
             raise
-        # The first is kept too: it is from before any remediation.
-        for old in sorted(folder.parent.glob(f"*-{kind}"))[1 : 1 - _KEPT_OF_A_KIND]:
-            shutil.rmtree(old)
+    drop_older(folder)
     return folder
+
+
+def save_screenshot(site: Site, name: str, kind: str, png: bytes) -> Path:
+    return save_files(site, name, kind, {f"{name}.png": png}) / f"{name}.png"
+
+
+def note_failure(site: Site, journal: Journal, node: Node, status: NodeStatus, evidence: Evidence) -> None:
+    """Keeps what the tickets need of the evidence. The `status` is the one that it was gathered for."""
+    notes = notes_of(journal, node.name)
+    screenshot = notes.screenshot if notes.read_for == status.updated else None
+    if evidence.screenshot:
+        screenshot = str(save_screenshot(site, node.name, "console", evidence.screenshot).relative_to(site.folder))
+    with journal.transaction():
+        if evidence.hardware:
+            list_parts(journal, node.name, evidence.hardware, evidence.slots)
+        if status.state is State.FAILED:
+            logged = logged_causes(evidence, site.profile_of(node), site.settings.triage.rules)
+            kept = tuple(logged) if evidence.hardware else notes.logged
+            add_to_notes(journal, node.name, read_for=status.updated, logged=kept, screenshot=screenshot)
 
 
 @cache
@@ -49,7 +82,7 @@ def _evidence() -> TypeAdapter[Evidence]:
 
 def archive(site: Site, journal: Journal, name: str, evidence: Evidence) -> TriageSnapshot:
     logs = {f"{cause.partition('.')[0]}.log": "\n".join(lines) + "\n" for cause, lines in evidence.logs.items()}
-    document = _evidence().dump_json(replace(evidence, logs={}), indent=1).decode()
+    document = _evidence().dump_json(replace(evidence, logs={}), indent=1, exclude={"screenshot"}).decode()
     save_files(site, name, "triage", {"evidence.json": document, **logs})
     with journal.transaction():
         extend_timeline(journal, name, evidence)

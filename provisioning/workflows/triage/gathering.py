@@ -1,23 +1,28 @@
 """Reads what the BMC and MAAS know about a node. It writes to neither, and a source that fails is only a gap."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from provisioning.drivers.maas.errors import MaasError, Refused, Unavailable
 from provisioning.drivers.maas.machines import Machines
+from provisioning.drivers.redfish.control import Control
 from provisioning.drivers.redfish.errors import BmcError, CertificateChanged, WrongServer
 from provisioning.drivers.redfish.identity import identify
 from provisioning.drivers.redfish.inventory import read_evidence
+from provisioning.drivers.redfish.support import take_screenshot
 from provisioning.model.errors import RackctlError
+from provisioning.model.findings import with_symptoms
 from provisioning.model.maas import Machine
 from provisioning.model.node import Node
 from provisioning.model.node_state import Record
 from provisioning.model.secret import redact
 from provisioning.model.triage import Evidence
+from provisioning.rules.triage.diagnosis import fails_to_boot
 from provisioning.workflows.context import Context
 from provisioning.workflows.failures import as_finding
+from provisioning.workflows.node.case_notes import notes_of
 from provisioning.workflows.node.recording import forget_a_strangers_pin
 
 _MOST_TRIES = 2
@@ -34,29 +39,14 @@ class Gatherer:
         except RackctlError as error:
             self._maas_gap = str(error)
 
-    def gather(self, node: Node, record: Record, *, logs_only: bool = False) -> Evidence:
+    def gather(self, node: Node, record: Record, only: Container[str] | None = None) -> Evidence:
         known = {one.cause for each in record.status.findings for one in (each, *each.symptoms)}
         for _ in range(_MOST_TRIES):
-            evidence = self._from_the_bmc(node, record, logs_only=logs_only)
+            evidence = read_the_bmc(self._context, node, record, only)
             # One dropped connection is no dead BMC.
             if evidence.bmc_trouble is None or evidence.bmc_trouble.cause not in set(_MAY_PASS) - known:
                 break
         return self._with_maas(evidence, record)
-
-    def _from_the_bmc(self, node: Node, record: Record, *, logs_only: bool) -> Evidence:
-        if any(each.cause in _NO_SECOND_LOGIN for each in record.status.findings):
-            return Evidence(gaps=("BMC: its password was refused, and is not tried again",))
-        try:
-            with self._context.reading_bmc(node) as bmc:
-                return read_evidence(bmc, logs_only=logs_only)
-        except BmcError as error:
-            evidence = Evidence(bmc_trouble=as_finding(error), gaps=(f"BMC: {error}",))
-            if isinstance(error, WrongServer):
-                forget_a_strangers_pin(self._context.journal, node)
-            if isinstance(error, WrongServer | CertificateChanged):
-                with suppress(BmcError):
-                    return replace(evidence, announced_tag=identify(node.endpoint, self._context.bmc_access).tag)
-            return evidence
 
     def _with_maas(self, evidence: Evidence, record: Record) -> Evidence:
         maas, system_id = self._maas, record.state.system_id
@@ -87,3 +77,33 @@ class Gatherer:
 
     def _redacted(self, lines: Iterable[str]) -> tuple[str, ...]:
         return tuple(redact("\n".join(lines), self._context.secrets).splitlines())
+
+
+def read_the_bmc(context: Context, node: Node, record: Record, only: Container[str] | None = None) -> Evidence:
+    """All that it can tell, or `only` the named fields of the evidence."""
+    if any(each.cause in _NO_SECOND_LOGIN for each in with_symptoms(record.status.findings)):
+        return Evidence(gaps=("BMC: its password was refused, and is not tried again",))
+    try:
+        with context.reading_bmc(node) as bmc:
+            evidence = read_evidence(bmc, only=only)
+            notes = notes_of(context.journal, node.name)
+            # One for each failure, so that the file which a ticket names is not rotated away.
+            is_due = not (notes.screenshot and notes.read_for == record.status.updated)
+            if is_due and (only is None or "screenshot" in only) and fails_to_boot(record.status, evidence):
+                return _with_screenshot(evidence, bmc)
+            return evidence
+    except BmcError as error:
+        evidence = Evidence(bmc_trouble=as_finding(error), gaps=(f"BMC: {error}",))
+        if isinstance(error, WrongServer):
+            forget_a_strangers_pin(context.journal, node)
+        if isinstance(error, WrongServer | CertificateChanged):
+            with suppress(BmcError):
+                return replace(evidence, announced_tag=identify(node.endpoint, context.bmc_access).tag)
+        return evidence
+
+
+def _with_screenshot(evidence: Evidence, bmc: Control) -> Evidence:
+    try:
+        return replace(evidence, screenshot=take_screenshot(bmc))
+    except BmcError as error:
+        return replace(evidence, gaps=(*evidence.gaps, f"BMC (screenshot): {error}"))

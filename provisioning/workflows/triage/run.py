@@ -21,7 +21,7 @@ from provisioning.workflows.node.assessment import unreached
 from provisioning.workflows.node.bmc_check import as_triaged
 from provisioning.workflows.node.recording import record_observation
 from provisioning.workflows.node.state import change, refusal_of
-from provisioning.workflows.triage.archive import archive
+from provisioning.workflows.triage.archive import archive, note_failure
 from provisioning.workflows.triage.correlation import share_causes
 from provisioning.workflows.triage.gathering import Gatherer
 from provisioning.workflows.triage.history import RepairHistory
@@ -90,6 +90,7 @@ def _look_at(context: Context, gatherer: Gatherer, node: Node) -> Look:
     site, journal = context.site, context.journal
     before, began = journal.record(node.name), context.clock.monotonic()
     evidence = gatherer.gather(node, before)
+    note_failure(site, journal, node, before.status, evidence)
     evidence = replace(evidence, slots=archive(site, journal, node.name, evidence).slots)
     with journal.transaction():
         # It takes no lease, so the evidence may be of a failure that another command has dealt with since.

@@ -35,7 +35,7 @@ def tell_story(context: Context, node: Node, *, offline: bool = False) -> Story:
     try:
         if not offline:
             gatherer = Gatherer(context, [node])
-            evidence = on_another_thread(lambda: gatherer.gather(node, record, logs_only=True), context.cancel)
+            evidence = on_another_thread(lambda: gatherer.gather(node, record, only={"log"}), context.cancel)
     except RackctlError as error:
         evidence = Evidence(gaps=(str(error),))
     tickets = [each for each in journal.outbox.tickets() if name in each.nodes]

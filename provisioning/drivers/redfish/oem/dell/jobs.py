@@ -26,13 +26,15 @@ _KINDS_BY_TYPE = {
     # A reboot job can stay Running for ever, and an export writes nothing.
     "Reboot": JobKind.HARMLESS,
     "Export": JobKind.HARMLESS,
+    "SACollect": JobKind.HARMLESS,
+    "SAExport": JobKind.HARMLESS,
 }
 _KINDS_BY_NAME = {
     r"(Firmware )?(Update|Rollback):": JobKind.FIRMWARE,
     r".*BIOS\.Setup\.1-1$": JobKind.BIOS,
     r"Config\w*: ?(NIC|InfiniBand)\.": JobKind.ADAPTER,
     r"Config\w*: ?(RAID|NonRAID|BOSS|AHCI)\.": JobKind.STORAGE,
-    r"Reboot|Export": JobKind.HARMLESS,
+    r"Reboot|Export|SupportAssist (Collection|Export)": JobKind.HARMLESS,
 }
 
 
@@ -85,6 +87,7 @@ def parse_job(resource: Resource) -> Job:
         is_held=message_id in _HELD_BY_THE_LIFECYCLE_CONTROLLER and not (is_scheduled or state in _FINISHED),
         is_dead=is_dead,
         uri=link(resource),
+        collects_logs=(text(job, "JobType") or text(job, "Name") or "").startswith(("SACollect", "SupportAssist Coll")),
     )
 
 
