@@ -1,6 +1,7 @@
 """`site rename`: the sheet, the journal, the scheduler's name, MAAS, and crashes."""
 
 import json
+import shlex
 import sqlite3
 from dataclasses import replace
 
@@ -24,8 +25,10 @@ from provisioning.site.sheet_edits import NotEditable, edit_sheet
 from provisioning.workflows.node.state import change
 from provisioning.workflows.records.rename import pairs_of
 from tests.fleet import adopted, drain_by_hand
+from tests.harness import wait_until
 from tests.paper_site import PaperSite
 from tests.rollouts import assert_all_is_well
+from tests.slurm import running_slurm
 from tests.test_upkeep_crashes import run_until_it_survives
 
 AS_SAVED = (
@@ -225,6 +228,7 @@ def test_killed_around_every_write_it_keeps_all_and_still_sees_the_job(start_lab
     assert (lab.folder / "host_vars/a1.yml").exists() and (state / "evidence/a1/1-triage/evidence.json").exists()
     assert all(each in lab.run("why", "a1", "--offline").json["timeline"] for each in story[:1] + story[-1:])
     assert (lab.run(*rename).status, lab.run("health").states) == (0, {"a1": "ready", "gpu002": "ready"})
+    assert (lab.run("watch", "--once", "--act").status, lab.report()["drained"]) == (0, [])
     assert "is busy" in lab.run("bmc", "power", "off", "a1", "--in-service", "--yes").json["error"]
     assert "still has jobs" in lab.run(*rename, "--forget", "--yes").json["error"]
     drain_by_hand(lab, "gpu002")
@@ -233,3 +237,21 @@ def test_killed_around_every_write_it_keeps_all_and_still_sees_the_job(start_lab
     assert lab.run(*rename, "--forget", "--yes").status == 0
     assert lab.run("site", "rename", "gpu002", "gpu001", "--yes").status == 0
     assert_all_is_well(lab, drained=["gpu002"])
+
+
+@pytest.mark.slow
+def test_slurm_is_asked_and_told_under_the_old_name(start_lab):
+    lab = adopted(start_lab, nodes=2)
+    with running_slurm("gpu001", "gpu002") as slurm:
+        lab.edit(scheduler={"commands": None, "slurm": True, "via": shlex.join(slurm.via)})
+        job = slurm.start_job("gpu001")
+        assert lab.run("site", "rename", "gpu001", "a1", "--live", "--yes").status == 0
+        assert lab.run("drain", "a1", "--reason", "fan", "--yes").status == 0
+        assert slurm.state("gpu001").startswith("draining,rackctl:")
+        assert (lab.run("resume", "a1", "--yes").status, slurm.state("gpu001").endswith(",none")) == (0, True)
+        waiting = lab.run("site", "retire", "a1", "--in-service", "--yes")
+        assert (f"Waits for job {job}" in waiting.err, waiting.causes("a1")) == (True, ["node.not_withdrawn"])
+        assert (slurm.state("gpu001"), lab.server().system_is_up) == ("draining,rackctl:retired", True)
+        slurm.end_jobs()
+        wait_until(lambda: slurm.state("gpu001") == "drained,rackctl:retired", every=0.3)
+        assert (lab.run("site", "retire", "a1", "--yes").status, lab.server().is_on) == (0, False)

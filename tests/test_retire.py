@@ -16,7 +16,7 @@ from provisioning.lab.xe9680 import BOOT_DRIVES, DATA_DRIVES
 from provisioning.model.host import Output
 from tests.fleet import adopted, ticket_text
 from tests.harness import reference_json
-from tests.rollouts import assert_all_is_well
+from tests.rollouts import PROFILE, assert_all_is_well, stages
 from tests.test_upkeep_crashes import run_until_it_survives
 
 RETIRE = ("site", "retire", "gpu001")
@@ -103,6 +103,11 @@ def test_a_volume_goes_first_and_a_controller_may_take_one_job_a_boot(start_lab)
     lab = adopted(start_lab, nodes=2)
     for fault in ("quirk.no_decommission", "quirk.one_storage_job", "quirk.jobs_use_up_override"):
         lab.inject("gpu001", fault)
+    lab.server().faults["post.halted"] = None
+    halted = lab.run(*RETIRE, "--erase", answer="gpu001\n")
+    assert (halted.status, set(results(halted).values()), list(lab.server().jobs)) == (1, {"not erased"}, [])
+    assert "POST has stopped" in halted.out
+    del lab.server().faults["post.halted"]
     result = lab.run(*RETIRE, "--erase", answer="gpu001\n")
     assert (result.status, list(results(result).values())) == (0, ["sanitized"] * 10), result.out
     assert (sorted(lab.server().history.sanitized), lab.record()) == (sorted((*DATA_DRIVES, *BOOT_DRIVES)), None)
@@ -186,3 +191,16 @@ def test_the_sanitize_commands_in_a_real_shell(tmp_path):
     assert (run(sanitize_commands.start("nvme0n1", "S2", action)).status, (tmp_path / "sent").exists()) == (1, False)
     assert run(sanitize_commands.start("nvme0n1", "S1", action)).status == 0
     assert (tmp_path / "sent").read_text() == "sanitize /dev/nvme0n1 --sanact=4\n"
+
+
+@pytest.mark.skips_waits
+def test_a_change_stays_halted_after_its_failed_canary_is_retired(start_lab):
+    lab = adopted(start_lab, nodes=2, faults=[("gpu001", "bios.job_failed")])
+    lab.edit(PROFILE, bios={"LogicalProc": "Disabled"})
+    budget = ("--yes", "--max-unavailable", "2")
+    assert stages(lab.run("bios", "apply", *budget)) == {"gpu001": "failed", "gpu002": "waiting"}
+    assert "firmware skip gpu002" in lab.run("site", "retire", "gpu002", "--yes").json["error"]
+    assert lab.run(*RETIRE, "--yes").status == 0
+    assert lab.run("firmware", "apply", "--resume", *budget).status != 0
+    assert lab.server("gpu002").bios.values["LogicalProc"] == "Enabled"
+    assert stages(lab.run("firmware", "apply", "--resume", "--go-on", *budget)) == {"gpu002": "done"}

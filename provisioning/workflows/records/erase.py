@@ -15,7 +15,7 @@ from provisioning.drivers.redfish.erasing import erasable_drives, send_erase
 from provisioning.model.erasure import DriveErasure, ErasableDrive, EraseRequest, EraseState, Erasure, SentErase
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Power
-from provisioning.model.jobs import Job, JobKind
+from provisioning.model.jobs import Job, JobKind, Post
 from provisioning.model.names import natural_order
 from provisioning.rules import transitions
 from provisioning.rules.causes import finding
@@ -187,10 +187,9 @@ class Eraser:
 
     def _run(self, ours: Sequence[Job], jobs: Sequence[Job]) -> Outcome:
         task = self._task
-        if task.timers.overdue(Timer.ERASE, task.deadlines.erase):
-            late = [f"after {task.deadlines.erase:g} s, {each}" for each in ours]
+        if why := self._why_give_up(ours):
             self._withdraw([each for each in ours if not each.writing])
-            return Failed([finding("drive.not_erased", *dict.fromkeys(late))])
+            return Failed([finding("drive.not_erased", why, *dict.fromkeys(map(str, ours)))])
         # A job that is not scheduled yet would miss the boot.
         is_ready = ours and all(each.scheduled or each.writing for each in ours)
         if is_ready and not self._has_booted:
@@ -201,6 +200,14 @@ class Eraser:
                 return outcome
             self._has_booted = True
         return Wait(task.polling.bmc, "erasing the drives")
+
+    def _why_give_up(self, ours: Sequence[Job]) -> str | None:
+        task = self._task
+        awaits_post = self._has_booted and ours and all(each.scheduled for each in ours)
+        if awaits_post and (post := task.bmc.post_progress()) and post[0] is Post.HALTED:
+            return f"POST has stopped before the jobs ran: the BMC says {post[1]}"
+        is_late = task.timers.overdue(Timer.ERASE, task.deadlines.erase)
+        return f"the jobs have not ended after {task.deadlines.erase:g} s" if is_late else None
 
     def _withdraw(self, jobs: Sequence[Job]) -> None:
         """So that no later boot erases a drive unseen. One that cannot be deleted stays on record as sent."""
