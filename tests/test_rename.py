@@ -105,7 +105,8 @@ def test_the_journal_keeps_nothing_under_the_old_name(tmp_path):
             journal.snapshots.set(name, TriageSnapshot(folder=f".rackctl/evidence/{name}"))
             journal.outbox.set_locator(name, Locator.LIT)
             raw.execute("INSERT INTO canaries VALUES ('p', 'bios', ?, 0)", [name])
-            raw.execute("INSERT INTO documents VALUES (?, 'of a later release', ?)", [name, json.dumps({"node": name})])
+            later = {"node": name, "files": [f".rackctl/evidence/{name}/1-support/bundle.zip"]}
+            raw.execute("INSERT INTO documents VALUES (?, 'of a later release', ?)", [name, json.dumps(later)])
         of_the_site = {"held": ["oldname", "other"], "at": {"oldname": 1}}
         raw.execute("INSERT INTO documents VALUES ('', 'of the site', ?)", [json.dumps(of_the_site)])
         group = Group(nodes="oldname,other", model="m", profile="p", in_service=True)

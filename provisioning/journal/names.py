@@ -1,8 +1,8 @@
 """Moves all that the journal has of a node to another name."""
 
 import json
+import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import Any
 
 from provisioning.journal.database import Database
@@ -74,11 +74,10 @@ class Names:
 
 
 def _in_its_own(document: dict[str, Any], old: str, new: str) -> dict[str, Any]:
-    """A node's document may repeat its name, or point to its folder."""
-    changes = {key: new for key in ("name", "node") if document.get(key) == old}
-    if (folder := PurePosixPath(document.get("folder") or "")).name == old:
-        changes["folder"] = str(folder.with_name(new))
-    return document | changes
+    """A node's document may repeat its name, or point into its folder of evidence."""
+    renamed = document | {key: new for key in ("name", "node") if document.get(key) == old}
+    folder = re.compile(rf'(?<=[/"]evidence/){re.escape(old)}(?=[/"])')
+    return dict(json.loads(folder.sub(new, json.dumps(renamed))))
 
 
 def _in_lists_and_keys(document: dict[str, Any], old: str, new: str) -> dict[str, Any]:
