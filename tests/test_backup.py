@@ -70,6 +70,8 @@ def test_a_backup_during_a_run_is_whole_and_has_no_secret(site, tmp_path):
         "name,Mgmt,rack,unit,password\ngpu001,192.0.2.1,r1,1,fact0ry\ngpu002,192.0.2.2,-,7,"
     )
     (folder / "group_vars").mkdir()
+    (folder / ".rackctl/removed").mkdir()
+    (folder / ".rackctl/removed/row.csv").write_text("gpu003,192.0.2.3,r1,13,fact0ry-too")
     for name, text in {"bmc": "s3cret-one", "all.yml": "a: 1", "leak.yml": "b: s3cret-one"}.items():
         (folder / "group_vars" / name).write_text(text)
 

@@ -15,7 +15,8 @@ from provisioning.site.own_files import files_under, own_files, sheet_without_pa
 from provisioning.site.text_file import require_new
 from provisioning.workflows.context import Context
 
-_NOT_WORTH_KEEPING = ("logs", "packages")
+# The rows and host_vars that `site retire` has removed may hold passwords.
+_LEFT_OUT = ("logs", "packages", "removed")
 
 
 @dataclass(frozen=True)
@@ -60,5 +61,5 @@ def back_up(context: Context, out: Path | None) -> Backup:
 def _beside_the_journal(folder: Path) -> Iterator[Path]:
     """The pins, the tickets and the evidence. A name that begins with a dot is a draft."""
     for top in sorted(folder.glob("*")):
-        if top.is_dir() and top.name not in _NOT_WORTH_KEEPING:
+        if top.is_dir() and top.name not in _LEFT_OUT:
             yield from (each for each in files_under(top) if not each.name.startswith("."))
