@@ -160,6 +160,13 @@ def test_the_terms_are_the_operators_to_accept_and_the_ticket_says_where_the_log
     assert (result.status, failed["collection"], "SRV131" in str(failed["findings"])) == (1, None, True)
     ticket = ticket_text(lab, "gpu001-1")
     assert [os.path.relpath(whole[each], lab.folder) in ticket for each in ("collection", "bug_report")] == [True] * 2
+    Path(whole["collection"]).unlink()
+    lab.run("tickets", "sync", "--yes")
+    assert [each in ticket_text(lab, "gpu001-1") for each in (".zip", ".log.gz", "`rackctl bmc support")] == [
+        False,
+        True,
+        True,
+    ]
     assert (list(lab.folder.rglob("*.partial")), lab.report()["violations"]) == ([], [])
 
 

@@ -125,7 +125,7 @@ class FailedChange:
 
 @dataclass(frozen=True)
 class CaseNotes:
-    """What has been gathered for a node's tickets. The files are named from the site's folder."""
+    """What has been gathered for a node's tickets. The files are named from the node's folder of evidence."""
 
     read_for: float | None = None
     """The time of the node's status when its BMC was last asked about a failure."""

@@ -197,6 +197,7 @@ def _values(incident: Incident, places: Sequence[Place]) -> dict[str, Any]:
         "saved_in": alone and alone.snapshot.folder,
         "screenshot": notes.screenshot,
         "support_files": list(notes.support_files),
+        "has_collection": any(each.endswith(".zip") for each in notes.support_files),
         "support_command": _filled("`rackctl bmc support NODE`", names),
         "history": [earlier_repair(each) for each in alone.history] if alone else [],
         "is_repeat_offender": bool(alone and alone.is_repeat_offender),

@@ -49,9 +49,7 @@ class SupportFiles:
         drop_older(folder)
         with journal.transaction():
             earlier = notes_of(journal, self._name).support_files
-            others = (each for each in earlier if not each.endswith(path.suffix) and site.path(each).exists())
-            files = tuple(
-                sorted((*others, str(path.relative_to(site.folder))), key=lambda each: Path(each).suffix)[::-1]
-            )
+            others = (each for each in earlier if not each.endswith(path.suffix))
+            files = (*others, f"{folder.name}/{file_name}")
             add_to_notes(journal, self._name, support_files=files, collected_at=self._context.clock.now())
         return path

@@ -26,6 +26,7 @@ from provisioning.site.folder import Site
 from provisioning.site.text_file import read_text
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.case_notes import notes_of
+from provisioning.workflows.triage.archive import folder_of
 from provisioning.workflows.triage.history import RepairHistory
 
 _DAY = 86400
@@ -144,7 +145,12 @@ class Queueing:
         state, notes, inventory = record.state, notes_of(journal, node.name), journal.parts.get(node.name)
         snapshot, parts = journal.snapshots.get(node.name) or TriageSnapshot(), journal.part_lists.get(node.name)
         parts = replace(parts or PartList(), slots={**snapshot.slots, **(parts.slots if parts else {})})
-        notes = replace(notes, change=notes.change or self._tried_first(node))
+        notes = replace(
+            notes,
+            change=notes.change or self._tried_first(node),
+            screenshot=next(iter(self._in_the_site(node, [notes.screenshot] if notes.screenshot else [])), None),
+            support_files=self._in_the_site(node, notes.support_files if notes.collected_at >= since - _DAY else ()),
+        )
         return Place(
             node,
             state.service_tag,
@@ -155,12 +161,17 @@ class Queueing:
             snapshot=snapshot,
             parts=parts,
             serials={**(inventory.serials if inventory else {}), **snapshot.serials},
-            notes=notes if notes.collected_at >= since - _DAY else replace(notes, support_files=()),
+            notes=notes,
             since=since,
             tried=[each.value for each in state.remediations],
             history=self._history.of(node.name),
             is_repeat_offender=self._history.is_offender(node.name, record.status.findings),
         )
+
+    def _in_the_site(self, node: Node, files: Sequence[str]) -> tuple[str, ...]:
+        """Those of the node's evidence that are still there."""
+        paths = (folder_of(self._site, node.name) / each for each in files)
+        return tuple(str(each.relative_to(self._site.folder)) for each in paths if each.exists())
 
     def _tried_first(self, node: Node) -> FailedChange | None:
         """The packages that `up` tried on this node, and on which no node has passed."""

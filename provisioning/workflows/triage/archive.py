@@ -65,7 +65,8 @@ def note_failure(site: Site, journal: Journal, node: Node, status: NodeStatus, e
     notes = notes_of(journal, node.name)
     screenshot = notes.screenshot if notes.read_for == status.updated else None
     if evidence.screenshot:
-        screenshot = str(save_screenshot(site, node.name, "console", evidence.screenshot).relative_to(site.folder))
+        path = save_screenshot(site, node.name, "console", evidence.screenshot)
+        screenshot = str(path.relative_to(folder_of(site, node.name)))
     with journal.transaction():
         if evidence.hardware:
             list_parts(journal, node.name, evidence.hardware, evidence.slots)
