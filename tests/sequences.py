@@ -1,6 +1,6 @@
 """Seeded sequences of commands, faults, jobs and edits on a small fleet, with the promises checked after each.
 
-It knows rackctl only by its commands, so it also runs on an earlier release. A seed decides the steps. Runs that
+It knows rackctl only by its commands. A seed decides the steps. Runs that
 overlap are not timed the same twice, and the promises must hold however they fall.
 
     python -m tests.sequences FIRST_SEED COUNT
@@ -48,7 +48,7 @@ class Sequence:
         self.lab, self.chance, self.names = lab, random.Random(seed), list(lab.floor.servers)
         self.log, self.broken = [], {}
         self.seen, self.closed, self.drained_by_hand, self.silenced = set(), set(), set(), set()
-        self.flashed_when_halted, self.drained_with_rackctl = None, set()
+        self.flashed_when_halted, self.drained_with_rackctl, self.keeps = None, set(), {}
         lab.edit(deadlines={"outage": 1, "drain": 0.3, "read_back": 2, "ssh": 10}, rollout={"soak": 0})
         lab.edit(watch={"silent_for": 0.1, "off_for": 0.1})
         log_the_roles(lab)
@@ -148,6 +148,41 @@ class Sequence:
         result = self.command("resume", name, "--yes", *self.maybe("--no-load"))
         is_back = name not in self.lab.floor.scheduler.drained() and self.status.states[name] in ("ready", "held")
         self.expect(result.status or is_back, "exit 0 means done", "resume left it out")
+
+    def rotate_passwords(self, name):
+        """The old password stays in site.yml, so some BMCs have one and some the other."""
+        (self.lab.folder / "lab/new-password").write_text("a-new-password-1")
+        self.lab.edit(bmc={"new_password": {"file": "lab/new-password"}})
+        self.keeps = {"bmc": {"new_password": {"file": "lab/new-password"}}}
+        if self.chance.random() < 0.5:
+            self.interrupt(name, "bmc", "password", name, "--yes", kills=True)
+        result = self.command("bmc", "password", name, "--yes")
+        is_new = self.lab.bmc(name).login[1] == "a-new-password-1"
+        self.expect(result.status or is_new, "exit 0 means done", "the password is the old one")
+
+    def back_up_and_restore(self, _name):
+        """At once, since a fault that is found after a backup is rightly lost with the journal."""
+        archive, drained = self.lab.folder.parent / f"backup-{len(self.log)}", self.lab.floor.scheduler.drained()
+        self.command("site", "backup", "--out", str(archive))
+        if self.command("site", "restore", str(archive), "--yes").status == 0:
+            self.drained_by_hand |= set(drained) - self.drained_with_rackctl
+
+    def rename(self, name):
+        """There and back, since the lab knows its servers by name."""
+        before = self.lab.run("status").nodes[name]
+        if self.lab.run("site", "rename", name, "renamed", "--live", "--yes").status == 2:
+            return
+        self.lab.run("site", "rename", name, "renamed", "--live", "--yes")
+        self.command("site", "rename", "renamed", name, "--live", "--yes")
+        after = self.status.nodes[name]
+        self.expect(after["state"] == before["state"], "a rename keeps the state", f"{before} became {after}")
+
+    def start_to_retire(self, name):
+        """A node that runs a job is never retired, so the sheet keeps its rows."""
+        if "node.runs_job" in self.lab.server(name).faults:
+            result = self.command("site", "retire", name, "--yes")
+            self.expect(result.status, "exit 0 means done", "a node with a job was retired")
+            self.command("site", "retire", name, "--cancel", "--yes")
 
     def roll_out(self, name):
         package, other = self.chance.choice([GOOD_PACKAGE, BAD_PACKAGE]), self.chance.choice(self.names)
@@ -283,6 +318,7 @@ class Sequence:
             overlap: 3,
         },
         **{watch: 9, reset_the_breaker: 1, drain_with_rackctl: 2, resume: 2},
+        **{rotate_passwords: 1, back_up_and_restore: 1, rename: 1, start_to_retire: 2},
         **{break_one: 8, break_most: 1, repair: 3, start_job: 4, drain: 1},
         **{edit_the_sheet: 1, edit_os_disk: 1, silence: 2, break_the_playbook: 1},
     }
@@ -334,6 +370,8 @@ class Sequence:
         )
         lifted = self.drained_with_rackctl - set(lab.floor.scheduler.drained())
         self.expect(not lifted, "only `resume` undoes `drain`", lifted)
+        erased = [name for name in self.names if lab.server(name).history.sanitized or lab.server(name).history.wiped]
+        self.expect(not erased, "no drive is erased unasked", erased)
         if self.flashed_when_halted is not None:
             self.expect(
                 self.with_the_bad_package() == self.flashed_when_halted, "a halted change is not made", flashes(lab)
@@ -374,6 +412,7 @@ class Sequence:
             self.repair(name)
         for name in self.files:
             self.restore(name)
+        self.lab.edit(**self.keeps)
         self.silenced, self.drained_with_rackctl = set(), set()
         self.command("health")
         for _ in range(ROUNDS_TO_RECOVER):

@@ -213,6 +213,20 @@ def test_a_node_that_keeps_failing_stays_out_for_the_day(start_lab):
     assert_all_is_well(lab)
 
 
+@pytest.mark.skips_waits
+def test_after_a_restore_it_drains_nothing_and_gives_nothing_back_until_a_person_has_looked(start_lab, tmp_path):
+    lab = fleet(start_lab, 4)
+    lab.inject("gpu001", "disk.full")
+    act(lab)
+    lab.run("site", "backup", "--out", tmp_path / "backup")
+    lab.repair("gpu001")
+    lab.inject("gpu002", "disk.full")
+    assert lab.run("site", "restore", tmp_path / "backup", "--yes").status == 0
+
+    assert (act(lab).json["watch"]["breaker"]["held"], drained(lab)) == (["gpu002"], ["gpu001"])
+    assert "the scheduler has it as drained" in section(lab, "waiting")
+
+
 def test_it_goes_on_through_outages_and_mistakes_and_tries_a_refused_password_once(start_lab):
     lab = fleet(start_lab, speed=2400)
     lab.edit(watch={"interval": 0.3}, scheduler={"commands": COMMANDS | {"down": "sh -c 'ls lab/drained && cat up'"}})
@@ -297,5 +311,7 @@ def test_on_slurm_with_no_command_typed(start_lab):
         wait_until(lambda: [slurm.state(name) for name in ("gpu001", "gpu002")] == ["idle,none"] * 2)
         lab.run("drain", "gpu002", "--reason", "fan; $(reboot)", "--yes")
         assert slurm.state("gpu002") == "drained,rackctl:fan_reboot"
-        assert lab.run("resume", "gpu002", "--yes").status == 0
+        slurm.run("scontrol update NodeName=gpu001 State=DRAIN Reason='rackctl: by a script'")
+        assert lab.run("resume", "gpu[001-002]", "--yes").status == 0
+        wait_until(lambda: [slurm.state(name) for name in ("gpu001", "gpu002")] == ["idle,none"] * 2)
     assert lab.report()["violations"] == []

@@ -17,6 +17,7 @@ from provisioning.model.names import is_retired
 from provisioning.model.node_state import Record
 from provisioning.model.permissions import STATE_FOLDER, UNFINISHED_RESTORE
 from provisioning.model.tickets import Filing
+from provisioning.model.watch import Breaker
 from provisioning.rules import transitions
 from provisioning.rules.lifecycle import restored_finding
 from provisioning.rules.restoring import called_off, changes_wanted_by
@@ -64,6 +65,7 @@ def restore(
                 under_way = {each.status.name: called_off(each) for each in _present_records(journal)}
                 halted = _doubt_the_rollouts(site, journal, later, go_on=go_on)
                 _doubt_the_rest(journal, manifest)
+                _stop_watch(journal, later, clock.now())
                 if later:
                     _keep_what_is_newer(site, journal, later)
             _keep_newer_pins(last_state_folder(folder), site.state_folder)
@@ -125,6 +127,7 @@ def _present_journal(folder: Path, scratch: Path) -> Iterator[Journal | None]:
                 journal = stack.enter_context(Journal(scratch))
                 # Whatever cannot be read shows now.
                 _ = journal.all_records(), halts_of(journal), journal.password_log(0).notes()
+                journal.watch.heartbeat()
                 readable = journal
         yield readable
 
@@ -171,6 +174,15 @@ def _doubt_the_rest(journal: Journal, manifest: Manifest) -> None:
     for endpoint, note in passwords.notes().items():
         passwords.set_note(endpoint, replace(note, is_sure=False))
     journal.forget_open_logins()
+
+
+def _stop_watch(journal: Journal, later: Journal | None, now: float) -> None:
+    """Its breaker may have tripped since, and a fault in the backup may have been repaired since."""
+    journal.watch.notes.clear()
+    journal.scheduler_readings.clear()
+    if heartbeat := journal.watch.heartbeat() or (later and later.watch.heartbeat()):
+        journal.watch.set_heartbeat(replace(heartbeat, decisions={}, problems=()))
+        journal.watch.set_breaker(Breaker(tripped_at=now))
 
 
 def _keep_what_is_newer(site: Site, journal: Journal, later: Journal) -> None:

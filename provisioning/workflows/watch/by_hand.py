@@ -137,7 +137,7 @@ def plan_resume(context: Context, nodes: Sequence[Node]) -> HandPlan:
             return Refusal(Obstacle.HELD, f"somebody else has drained it: {reason}", "Resume it in the scheduler.")
         if scheduled.takes_jobs and record.status.state is State.READY and not _is_ours(record):
             return "in service"
-        if not (scheduled.takes_jobs or _is_ours(record)):
+        if not (scheduled.takes_jobs or scheduled.our_reason or _is_ours(record)):
             return Refusal(Obstacle.HELD, "the journal has no drain of it", "Resume it in the scheduler.")
         refusal = lifecycle.refusal(node, record, Operation.KEEP_IN_SERVICE)
         return refusal or lifecycle.unfinished_configure(record) or "resume"
@@ -150,6 +150,10 @@ def resume(context: Context, plan: HandPlan, order: Order, on_status: Callable[[
     chosen = [node for node in plan.nodes if node.name in wanted]
     context.bmc_logins(node for node in chosen if checks_bmc(context, node))
     refusals = {**plan.refusals, **take_nodes(journal, chosen, Operation.KEEP_IN_SERVICE, wanted)}
+    for name, scheduled in _read(context, [node for node in chosen if node.name not in refusals]).items():
+        if scheduled and scheduled.our_reason and not _is_ours(journal.record(name)):
+            # The journal has lost this drain in a restore, or the site's health check script made it.
+            change(journal, name, transitions.drained_by_an_operator, OperatorDrain(scheduled.our_reason, True))
     tasks = [
         ReturnTask(
             context, Options(on_status, uses_bmc=checks_bmc(context, node), obeys_holds=True), node, STEPS, order
