@@ -370,7 +370,8 @@ class Sequence:
         )
         lifted = self.drained_with_rackctl - set(lab.floor.scheduler.drained())
         self.expect(not lifted, "only `resume` undoes `drain`", lifted)
-        erased = [name for name in self.names if lab.server(name).history.sanitized or lab.server(name).history.wiped]
+        histories = {name: lab.server(name).history for name in self.names}
+        erased = [name for name, each in histories.items() if each.sanitized or each.wiped - {xe9680.OS_VOLUME}]
         self.expect(not erased, "no drive is erased unasked", erased)
         if self.flashed_when_halted is not None:
             self.expect(

@@ -57,6 +57,7 @@ def test_an_xid_is_drained_left_to_its_job_rebooted_loaded_and_resumed(start_lab
     lab.inject("gpu001", "node.runs_job")
     lab.inject("gpu001", "gpu.xid_once")
 
+    assert (lab.run("watch", "--act", "--plan").status, lab.tickets(), drained(lab)) == (1, [], [])
     looked = lab.run("watch", "--once")
     assert (looked.status, looked.nodes["gpu001"]["watch"]["action"], drained(lab)) == (1, "drain", [])
     assert [each.service.traffic.writes for each in lab.floor.bmcs.values()] == [[], []]
@@ -123,10 +124,53 @@ def test_a_node_that_fails_only_under_load_stays_out(start_lab):
     assert (result.causes("gpu001"), waits_for(result), drained(lab)) == (["gpu.corrupts"], "vendor", ["gpu001"])
     assert "dcgm passed" in [each["text"] for each in lab.run("why", "gpu002", "--offline").json["timeline"]]
     assert lab.run("resume", "gpu001", "--yes", "--no-load").causes("gpu001") == ["gpu.corrupts"]
-    lab.repair("gpu001")
-    lab.do(lab.server().power_off)
+    lab.do(lab.floor.swap, "gpu001", lab.server().disks[-1].slot)
+    assert "node.needs_accept" in act(lab).causes("gpu001")
+    lab.run("accept", "gpu001", "--yes")
     assert act(lab).status == 0
     assert_all_is_well(lab)
+
+
+@pytest.mark.skips_waits
+def test_only_a_technicians_visit_ends_a_fault_that_shows_once(start_lab):
+    lab = fleet(start_lab)
+    lab.inject("gpu001", "gpu.xid")
+    assert waits_for(act(lab)) == "vendor"
+    del lab.server().faults["gpu.xid"]
+
+    def lose_contact():
+        for fault in ("link.down", "bmc.unreachable"):
+            lab.inject("gpu001", fault)
+        act(lab)
+        lab.repair("gpu001")
+
+    lose_contact()
+    assert (waits_for(act(lab)), drained(lab)) == ("vendor", ["gpu001"])
+    lab.run("bmc", "power", "shutdown", "gpu001", "--in-service", "--yes")
+    act(lab)
+    assert lab.run("resume", "gpu001", "--yes").causes("gpu001") == ["gpu.xid"]
+    act(lab)
+    lose_contact()
+    lab.server().history.posts += 1
+    assert done(act(lab)) == ["resumed"]
+
+
+@pytest.mark.skips_waits
+def test_a_resume_that_fails_is_a_problem_and_costs_no_second_load(start_lab):
+    lab = fleet(start_lab, 1)
+    lab.edit(scheduler={"commands": COMMANDS | {"resume": "false {node}"}}, deadlines={"outage": 0.5})
+    lab.inject("gpu001", "gpu.xid_once")
+    results = [act(lab), act(lab)]
+    assert all(each.status == 1 and "gpu001 is not given back" in each.json["watch"]["problems"][0] for each in results)
+    assert [each["text"] for each in lab.run("why", "gpu001", "--offline").json["timeline"]].count("stress passed") == 1
+
+
+@pytest.mark.skips_waits
+def test_without_the_bmc_password_it_still_drains(start_lab):
+    lab = fleet(start_lab, 1)
+    lab.edit(bmc={"password": {"command": "false"}})
+    lab.inject("gpu001", "disk.full")
+    assert ("BMC password" in act(lab).json["watch"]["problems"][0], drained(lab)) == (True, ["gpu001"])
 
 
 @pytest.mark.skips_waits
@@ -201,14 +245,12 @@ def test_it_gives_back_only_what_it_took_and_keeps_clear_of_a_hold(start_lab):
 
 
 @pytest.mark.skips_waits
-def test_a_node_that_keeps_failing_stays_out_for_the_day(start_lab):
+def test_a_node_that_keeps_switching_itself_off_stays_out_for_the_day(start_lab):
     lab = fleet(start_lab, 1)
     lab.edit(watch={"returns_a_day": 1})
-    for expected in (["resumed"], []):
-        lab.inject("gpu001", "disk.full")
-        act(lab)
-        lab.repair("gpu001")
-        assert done(result := act(lab)) == expected
+    for last in ("resumed", "switched on for a retest"):
+        lab.do(lab.server().power_off)
+        assert done(result := act(lab))[-1] == last
     assert (waits_for(result), lab.run("resume", "gpu001", "--yes").status) == ("operators", 0)
     assert_all_is_well(lab)
 

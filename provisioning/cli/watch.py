@@ -54,7 +54,7 @@ def watch(call: Invocation, act: bool, once: bool, reset_breaker: bool, out: Pat
         Watcher(context, replace(hooks, on_pass=lambda watched: _print(log.lines(watched))), acts=act).run_for_ever()
         return ALL_WELL
     with node_progress() as on_status:
-        watched = Watcher(context, replace(hooks, on_status=on_status), acts=act).run_once()
+        watched = Watcher(context, replace(hooks, on_status=on_status), acts=act, only_plans=call.plan_only).run_once()
     return call.finish(report.one_pass(with_conditions(context, read_statuses(context, watched.nodes)), watched))
 
 

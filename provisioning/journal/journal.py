@@ -165,8 +165,11 @@ class Journal:
         """The other command that has it, if that is known."""
         return self._leases.holder(lease) if self._leases.held_by_another(lease) else None
 
+    def is_locked_by_another(self, lease: SiteLease) -> bool:
+        return self._leases.held_by_another(lease)
+
     def rollout_is_running(self) -> bool:
-        return self._leases.held_by_another(SiteLease.ROLLOUT)
+        return self.is_locked_by_another(SiteLease.ROLLOUT)
 
     def password_log(self, window: float) -> PasswordLog:
         return PasswordLog(self._database, self._clock, window)

@@ -221,10 +221,14 @@ class FaultDrain:
 
     cause: str
     at: float
-    is_restarting: bool = False
-    """`watch` has begun a remediation or a power-on, and has not checked the node since."""
+    restarted_at: float | None = None
+    """`watch` began a remediation or a power-on then, and has not checked the node since."""
     was_off: bool = False
-    """Somebody else has had it switched off since it was last retested, as a technician does."""
+    """Somebody else has had it switched off since its last check, as a technician does."""
+    may_retest: bool = False
+    """The same, since its last load. So a test that it has failed may be run again."""
+    loaded_at: float | None = None
+    """When it last passed its load, if it has not been restarted since."""
     power_ons: list[float] = field(default_factory=list)
     failed_loads: int = 0
 

@@ -34,6 +34,23 @@ class SchedulerState:
     our_reason: str | None = None
     """The reason of a drain that bears rackctl's name, where the scheduler can tell."""
 
+    has_unkillable_job: bool = False
+    """The scheduler itself has drained it for that, in place of any earlier reason."""
+
+    @property
+    def is_only_down(self) -> bool:
+        """Nobody has drained it, so it may get jobs as soon as it answers."""
+        return self.is_out_by_itself and not self.is_rebooting
+
+    @property
+    def is_drained_by_another(self) -> bool:
+        return bool(self.others_reason) and not self.is_only_down
+
+    @property
+    def needs_our_drain(self) -> bool:
+        """To stay out until rackctl gives it back."""
+        return bool(self.takes_jobs) or self.is_only_down
+
     @property
     def summary(self) -> Scheduled:
         if self.takes_jobs is None:

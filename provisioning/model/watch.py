@@ -42,6 +42,8 @@ class Decision:
     remediation: Remediation | None = None
     due: float | None = None
     """When a wait ends without anybody's help."""
+    is_stuck: bool = False
+    """No finding and no ticket tells the operators of it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class WatchNotes:
     silent_since: float | None = None
     booting_since: float | None = None
     off_since: float | None = None
+    dark_in_boot: str | None = None
+    """The boot that it was in when neither it nor its BMC answered, as when its cords are out."""
     triaged: tuple[str, ...] = ()
     """The causes that it had after its last triage."""
     obstacle: str = ""

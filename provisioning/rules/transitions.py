@@ -146,24 +146,28 @@ def fault_drain_progressed(record: Record, /, **changes: Any) -> Record:
     return _with(record, fault_drain=record.state.fault_drain and replace(record.state.fault_drain, **changes))
 
 
-def restart_ordered(record: Record, remediation: Remediation) -> Record:
-    return fault_drain_progressed(remediation_ordered(record, remediation), is_restarting=True)
+def restart_ordered(record: Record, remediation: Remediation, at: float) -> Record:
+    return fault_drain_progressed(remediation_ordered(record, remediation), restarted_at=at, loaded_at=None)
 
 
 def power_on_ordered(record: Record, at: float) -> Record:
     """Whatever was tried before the technician came may be tried again."""
     earlier = record.state.fault_drain.power_ons[-9:] if record.state.fault_drain else []
     record = _with(_without_remediations(record), power_order=None)
-    return fault_drain_progressed(record, is_restarting=True, power_ons=[*earlier, at])
+    return fault_drain_progressed(record, restarted_at=at, loaded_at=None, power_ons=[*earlier, at])
 
 
 def restart_ended(record: Record) -> Record:
-    return fault_drain_progressed(_with(record, remediation_due=None), is_restarting=False)
+    return fault_drain_progressed(_with(record, remediation_due=None), restarted_at=None)
+
+
+def found_switched_off(record: Record) -> Record:
+    return fault_drain_progressed(record, was_off=True, may_retest=True)
 
 
 def retested_after_a_repair(record: Record) -> Record:
     """Earlier returns say nothing about the repaired node."""
-    return fault_drain_progressed(_with(record, returns=[]), was_off=False, failed_loads=0)
+    return fault_drain_progressed(_with(record, returns=[]), was_off=False, failed_loads=0, loaded_at=None)
 
 
 def returned(record: Record, at: float) -> Record:

@@ -38,6 +38,7 @@ class GpuState:
     fabric_status: str | None = None
     fabric_troubles: tuple[str, ...] = ()
     is_busy: bool = False
+    has_processes: bool = False
     errors: Mapping[str, str] = field(default_factory=dict)
     """The fields that have an error in place of a value."""
     lacks: tuple[str, ...] = ()
@@ -185,6 +186,7 @@ def _gpu(address: str, fields: Mapping[str, str]) -> GpuState:
         ),
         is_busy=any(path.startswith("processes/") for path in fields)
         or bool(whole(value("utilization/gpu", "utilization/gpu util"))),
+        has_processes=any(path.startswith("processes/") for path in fields),
         errors=errors,
         lacks=tuple(what for what, is_there in needed.items() if not is_there),
     )

@@ -80,6 +80,7 @@ class SlurmNode:
             is_out_by_itself=self.is_out and (is_only_silent or self.is_rebooting),
             is_rebooting=self.is_rebooting,
             is_powered_down=bool(flags & _SAVING_POWER),
+            has_unkillable_job="drain" in flags and self.reason.startswith("Kill task failed"),
             our_reason=self.reason if is_ours else None,
         )
 

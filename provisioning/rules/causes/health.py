@@ -16,7 +16,7 @@ CAUSES: Causes = {
     "node.needs_accept": (UNKNOWN, INVESTIGATE,
         "If this is the part that should have been replaced, run `rackctl accept NODE`."),
     "node.load_failed": (UNKNOWN, INVESTIGATE,
-        "Fix the reason above, and run `rackctl resume NODE`. With --no-load, the node goes back without this test."),
+        "Fix the reason above, and run `rackctl resume NODE`. With --no-load --mended, it goes back untested."),
     "node.drained": (INFO, NONE, "To give it jobs again, run `rackctl resume NODE`."),
     "site.restored": (UNKNOWN, RETRY, "Run `rackctl health NODE`, which changes nothing on it."),
     "rdma.no_perftest": (UNKNOWN, INVESTIGATE,

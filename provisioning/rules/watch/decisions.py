@@ -11,6 +11,7 @@ from provisioning.model.tickets import Route
 from provisioning.model.triage import Remediation
 from provisioning.model.watch import Decision, Party, WatchAction, WatchNotes
 from provisioning.rules import lifecycle
+from provisioning.rules.census import counted
 from provisioning.rules.health.fleet import WIDESPREAD
 from provisioning.rules.lifecycle import Obstacle, Operation
 from provisioning.rules.triage.correlation import SITE
@@ -19,7 +20,7 @@ from provisioning.rules.watch.silence import Sighting, is_off_on_purpose
 
 UNRESPONSIVE, LOAD_FAILED = "node.unresponsive", "node.load_failed"
 PARTIES = {Route.HANDS: Party.HANDS, Route.VENDOR: Party.VENDOR, Route.US: Party.OPERATORS}
-_DAY = 86400
+_DAY, _LONGEST_RESTART = 86400, 3600
 _MOST_POWER_ONS_A_DAY = 3
 _MOST_FAILED_LOADS = 2
 _OF_ANOTHER_MACHINE = ("identity.", "host.wrong_machine")
@@ -39,7 +40,8 @@ class Situation:
     node: Node
     record: Record
     scheduled: SchedulerState | None
-    seen: Sighting
+    seen: Sighting | None
+    """None if this pass has not checked it."""
     notes: WatchNotes
     now: float
     is_booting: bool = False
@@ -91,43 +93,47 @@ def decide(of: Situation, policy: Policy) -> Decision | None:
         return Decision(WatchAction.FORGET, "somebody has resumed it") if is_ours else None
     if state.operator_drain:
         return _wait(Party.OPERATORS, f"drained by an operator: {state.operator_drain.reason}")
-    is_others = scheduled.others_reason and not scheduled.is_out_by_itself
-    if state.fault_drain and not is_others:
+    if scheduled.is_only_down or scheduled.has_unkillable_job:
+        if state.fault_drain or (faults and not state.drained):
+            return Decision(WatchAction.DRAIN, state.fault_drain.cause if state.fault_drain else faults[0].cause)
+    elif state.fault_drain and not scheduled.others_reason:
         return _while_out(of, state.fault_drain, scheduled, policy)
-    if state.drained and not is_others:
+    if state.drained and not scheduled.is_drained_by_another:
         return _wait(Party.OPERATORS, "another command left it drained; `rackctl resume` gives it back")
-    # A node that is only down gets jobs again as soon as it answers.
-    if faults and not scheduled.is_rebooting and (scheduled.is_out_by_itself or scheduled.our_reason):
+    if faults and scheduled.our_reason and not scheduled.is_rebooting:
         return Decision(WatchAction.DRAIN, faults[0].cause)
     return _wait(Party.OPERATORS, f"somebody else has drained it: {scheduled.others_reason or 'no reason is known'}")
 
 
 def _while_out(of: Situation, drain: FaultDrain, scheduled: SchedulerState, policy: Policy) -> Decision:
-    state, blockers = of.record.state, [each for each in of.record.status.findings if each.blocks]
+    state, seen, blockers = of.record.state, of.seen, [each for each in of.record.status.findings if each.blocks]
     if scheduled.busy_with:
         return _wait(Party.JOBS, f"it is drained, and still runs {scheduled.busy_with}")
     if refusal := lifecycle.unfinished_configure(of.record):
         return _wait(Party.OPERATORS, refusal.reason)
-    if is_off_on_purpose(of.seen, state.power_order):
+    if seen is None:
+        return _wait(Party.RACKCTL, "another command had it during this pass")
+    if is_off_on_purpose(seen, state.power_order):
         return _wait(Party.OPERATORS, "it was switched off on purpose; `rackctl resume` switches it on")
-    if drain.is_restarting and not any(map(_keeps_us_out, blockers)):
+    if seen.gpus_are_in_use:
+        return _wait(Party.OPERATORS, "its GPUs are in use, though the scheduler has no job there")
+    # After so long, whoever has switched it off may be at work on it.
+    is_abandoned = seen.is_off and of.now - (drain.restarted_at or 0) > _LONGEST_RESTART
+    if drain.restarted_at and not (is_abandoned or any(map(_keeps_us_out, blockers))):
         return Decision(WatchAction.REMEDIATE, "its restart was interrupted")
     if of.is_booting or scheduled.is_rebooting:
         return _wait(Party.RACKCTL, "it is booting")
     remediation = next_remediation(blockers, state.remediations, policy.tries)
-    if of.seen.is_off and not (remediation and would_not_start(of.record)):
+    if seen.is_off and not (remediation and would_not_start(of.record)):
         return _while_off(of, drain, policy)
-    may_pass = of.seen.answers and all(_may_pass_a_retest(each, drain) for each in blockers)
-    if of.seen.gpus_are_in_use and (may_pass or remediation):
-        return _wait(Party.OPERATORS, "its GPUs are in use, though the scheduler has no job there")
-    if may_pass:
-        return _once_it_passes(of, drain, policy)
+    if seen.answers and all(_may_pass_a_retest(each, drain) for each in blockers):
+        return _once_it_passes(of, drain, scheduled, policy)
     if remediation:
         return Decision(WatchAction.REMEDIATE, blockers[0].cause, remediation=remediation)
-    routes = [remedy_for(each, policy.routes).route for each in blockers] or [Route.US]
-    causes = ", ".join(dict.fromkeys(each.cause for each in blockers)) or "it does not answer"
     if any(each.retest is Retest.ACCEPT for each in blockers):
         return _wait(Party.OPERATORS, "a part was replaced, which `rackctl accept` must record")
+    routes = [remedy_for(each, policy.routes).route for each in blockers] or [Route.US]
+    causes = ", ".join(dict.fromkeys(each.cause for each in blockers)) or "it does not answer"
     return _wait(PARTIES[min(routes, key=list(Route).index)], causes)
 
 
@@ -143,17 +149,23 @@ def _while_off(of: Situation, drain: FaultDrain, policy: Policy) -> Decision:
 def _may_pass_a_retest(found: Finding, drain: FaultDrain) -> bool:
     """No sweep clears these. Only a load does, or the sign that a technician has been at the server."""
     if found.cause == LOAD_FAILED:
-        return drain.was_off or drain.failed_loads < _MOST_FAILED_LOADS
-    needs_hands = found.retest is Retest.MENDED and found.action is Action.REPAIR
-    return drain.was_off and (needs_hands or found.retest is Retest.BURN_IN)
+        return drain.may_retest or drain.failed_loads < _MOST_FAILED_LOADS
+    if found.retest is Retest.BURN_IN:
+        return drain.may_retest
+    return drain.was_off and found.retest is Retest.MENDED and found.action is Action.REPAIR
 
 
-def _once_it_passes(of: Situation, drain: FaultDrain, policy: Policy) -> Decision:
-    recent = [each for each in of.record.state.returns if 0 <= of.now - each < _DAY]
-    if len(recent) >= policy.returns_a_day and not drain.was_off:
-        return _wait(
-            Party.OPERATORS, f"it has failed again after {len(recent)} returns in a day, and stays out for now"
-        )
+def returns_in_the_last_day(record: Record, now: float) -> int:
+    return sum(0 <= now - each < _DAY for each in record.state.returns)
+
+
+def _once_it_passes(of: Situation, drain: FaultDrain, scheduled: SchedulerState, policy: Policy) -> Decision:
+    recent = returns_in_the_last_day(of.record, of.now)
+    if recent >= policy.returns_a_day and not drain.was_off:
+        return _wait(Party.OPERATORS, f"it has failed again after {counted(recent, 'return')} in a day")
+    if scheduled.is_absent:
+        why = "it passes its checks, and the scheduler has no contact with it"
+        return Decision(WatchAction.WAIT, why, Party.OPERATORS, is_stuck=True)
     return Decision(WatchAction.RESUME, "it passes its checks")
 
 
@@ -162,7 +174,10 @@ def next_remediation(blockers: Sequence[Finding], tried: Sequence[Remediation], 
     needs_hands = any(each.action is Action.REPAIR and not cures_of(each.cause) for each in blockers)
     if needs_hands or any(map(_keeps_us_out, blockers)):
         return None
-    wanted = {each for found in blockers for each in _asked_by(found)}
+    # Whoever works on another fault may have the server in its BIOS setup, or its cable out.
+    has_other_work = any(each.severity is Severity.FAULT and each.action is not Action.REBOOT for each in blockers)
+    asking = (each for each in blockers if not (has_other_work and each.cause == UNRESPONSIVE))
+    wanted = {each for found in asking for each in _asked_by(found)}
     return next((each for each in Remediation if each in wanted and tried.count(each) < most_tries), None)
 
 

@@ -23,6 +23,8 @@ class Sighting:
     is_settling: bool = False
     """It has just booted, and fails a check."""
     gpus_are_in_use: bool = False
+    """By a process. A GPU that has hung can show a full load without one."""
+    boot: str | None = None
     power: Power | None = None
     post: Post | None = None
     bmc_is_silent: bool = False

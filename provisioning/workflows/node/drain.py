@@ -50,8 +50,7 @@ class Drain:
 
     def _is_needed(self, scheduled: SchedulerState) -> bool:
         """A node that is only down would get jobs as soon as its new system answers. A reboot is waited for instead."""
-        is_only_down = scheduled.is_out_by_itself and not scheduled.is_rebooting
-        return scheduled.takes_jobs is not False or (is_only_down and not self._rollout)
+        return scheduled.takes_jobs is not False or (scheduled.is_only_down and not self._rollout)
 
     def read(self, *, fresh: bool) -> SchedulerState | None:
         """None if there is no scheduler, or it does not know the node."""

@@ -69,7 +69,7 @@ def _is_ours(record: Record) -> bool:
 
 def _others_reason(record: Record, scheduled: SchedulerState) -> str | None:
     """A site's own commands give no reason, so there only the journal tells whose a drain is."""
-    if scheduled.takes_jobs or scheduled.is_out_by_itself or scheduled.our_reason:
+    if scheduled.needs_our_drain or scheduled.our_reason:
         return None
     return scheduled.others_reason or (None if _is_ours(record) else "no reason is known")
 
@@ -93,6 +93,8 @@ def plan_drain(context: Context, nodes: Sequence[Node]) -> HandPlan:
         # `resume` could not check it, and so would never give it back.
         if not (record.state.was_ready or record.state.reprovision):
             return Refusal(Obstacle.NOT_READY, "it has never been ready", "Drain it in the scheduler, or adopt it.")
+        if scheduled.is_rebooting and _others_reason(record, scheduled):
+            return Refusal(Obstacle.DRIVEN, "somebody else is having it rebooted", "Drain it after the reboot.")
         return "drained" if _others_reason(record, scheduled) else "drain"
 
     return _plan(context, nodes, decide)
@@ -113,7 +115,7 @@ def drain(context: Context, nodes: Sequence[Node], reason: str) -> tuple[list[No
         except SchedulerError as error:
             problems[name] = as_finding(error)
     for name, after in _read(context, [node for node in nodes if plan.actions[node.name] == "drain"]).items():
-        is_drained = after is not None and not after.takes_jobs
+        is_drained = after is not None and not after.needs_our_drain
         with journal.transaction():
             record_state(context, name, after)
             change(
@@ -123,7 +125,7 @@ def drain(context: Context, nodes: Sequence[Node], reason: str) -> tuple[list[No
                 journal.log(name, EVENT, f"drained by hand: {reason}")
                 problems.pop(name, None)
             else:
-                problems.setdefault(name, finding("scheduler.unreachable", "it was drained, and still takes jobs"))
+                problems.setdefault(name, finding("scheduler.unreachable", "the drain does not read back"))
     return [_with(status_of(journal, node), problems.get(node.name)) for node in nodes], not problems
 
 

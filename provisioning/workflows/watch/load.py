@@ -18,12 +18,12 @@ from provisioning.workflows.node.recording import begin_assessment
 from provisioning.workflows.watch.task import ReturnTask
 
 _SHORT_DCGM_LEVEL = 2
+_SECONDS_THAT_A_PASS_HOLDS = 3600
 
 
 def may_clear(task: ReturnTask, found: Finding) -> bool:
     """A test that the node has failed is run again only after a repair, or when an operator asks."""
-    may_retest = task.order.loads and (task.is_repaired or task.order.is_by_hand)
-    return found.cause == LOAD_FAILED or (found.retest is Retest.BURN_IN and may_retest)
+    return found.cause == LOAD_FAILED or (found.retest is Retest.BURN_IN and task.may_retest)
 
 
 def put_under_load(task: ReturnTask) -> Outcome:
@@ -33,14 +33,16 @@ def put_under_load(task: ReturnTask) -> Outcome:
     failed_tests = [test for test in TESTS if any_blocks(latched.get(test, ()))]
     report = before.readings[gpus.REPORT]
     has_whole_gpus = report is not None and not any(each.in_mig_mode for each in report.gpus)
-    is_wanted = task.order.loads and has_whole_gpus and bool(task.context.settings.watch.load_seconds or failed_tests)
-    why_not = is_wanted and (task.why_in_use() or (report and report.is_busy and "its GPUs are in use"))
-    if why_not and not task.order.is_by_hand:
-        return Failed([finding("node.runs_jobs", why_not)])
-    if why_not:
-        task.context.notices.append(f"{task.node.name} was not put under load, since {why_not}.")
-    if why_not or not is_wanted:
+    if not (has_whole_gpus and (task.context.settings.watch.load_seconds or failed_tests)):
+        # No load could ever clear a failed one.
         _record(task, begin_assessment(task.context, task.node), {}, [], began)
+        return Done()
+    if not task.order.loads or _has_just_passed(task):
+        return Done()
+    if why_not := task.why_in_use() or (report and report.is_busy and "its GPUs are in use"):
+        if not task.order.is_by_hand:
+            return Failed([finding("node.runs_jobs", why_not)])
+        task.context.notices.append(f"{task.node.name} was not put under load, since {why_not}.")
         return Done()
     task.log_intent("put it under load")
     results, troubles = {}, list[Finding]()
@@ -54,6 +56,13 @@ def put_under_load(task: ReturnTask) -> Outcome:
     troubles += (one for each in results.values() for one in each.findings if one.severity is Severity.UNKNOWN)
     _record(task, after, results, troubles, began)
     return Failed([]) if any_blocks(task.notes) else Done()
+
+
+def _has_just_passed(task: ReturnTask) -> bool:
+    """And something else then kept it from being resumed."""
+    loaded_at = task.state.fault_drain.loaded_at if task.state.fault_drain else None
+    is_recent = loaded_at is not None and 0 <= task.context.clock.now() - loaded_at < _SECONDS_THAT_A_PASS_HOLDS
+    return is_recent and not any_blocks(task.notes)
 
 
 def _run_tests(task: ReturnTask, node: Assessment, failed_tests: Sequence[str]) -> dict[str, Result]:
@@ -85,8 +94,13 @@ def _record(
     failed = [replace(finding(LOAD_FAILED, *lines), retest=Retest.RESUME)] if lines else []
     with task.journal.transaction():
         task.take_verdict(after.add(Source.LOAD, observation(failed, began)))
-        if failed and (drain := task.state.fault_drain):
-            task.change(transitions.fault_drain_progressed, failed_loads=drain.failed_loads + 1)
+        if drain := task.state.fault_drain:
+            task.change(
+                transitions.fault_drain_progressed,
+                may_retest=False,
+                failed_loads=drain.failed_loads + bool(failed),
+                loaded_at=None if any_blocks(task.notes) else task.context.clock.now(),
+            )
         for test, result in results.items():
             task.journal.log(
                 task.node.name, "burn-in", f"{test} {'failed' if any_blocks(result.findings) else 'passed'}"

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from provisioning.journal.journal import SiteLease
 from provisioning.model.errors import Cancelled, RackctlError, traceback_of
-from provisioning.model.findings import with_symptoms
 from provisioning.model.node import Node
 from provisioning.model.secret import Login
 from provisioning.model.status import NodeStatus
@@ -22,11 +21,11 @@ from provisioning.workflows.tickets.sync import require_sound_settings
 from provisioning.workflows.watch.by_hand import require_scheduler
 from provisioning.workflows.watch.one_pass import Pass
 from provisioning.workflows.watch.pruning import prune
+from provisioning.workflows.watch.sweep import refuses_its_password
 from provisioning.workflows.watch.task import ReturnTask
 
 _HOUR, _DAY = 3600, 86400
 _MOST_FOLLOW_UPS = 8
-_NO_SECOND_LOGIN = ("bmc.login_refused", "bmc.password_change_required")
 
 
 @dataclass
@@ -57,16 +56,17 @@ class Hooks:
 class Watcher:
     """Each pass has a context of its own, which stays open until the last task that it started has ended."""
 
-    def __init__(self, context: Context, hooks: Hooks, *, acts: bool) -> None:
+    def __init__(self, context: Context, hooks: Hooks, *, acts: bool, only_plans: bool = False) -> None:
+        """If it `only_plans`, it records the checks and nothing else."""
+        self._only_plans = only_plans
         self._context, self._hooks, self._acts, self._clock = context, hooks, acts, context.clock
         self._site, self._executor = context.site, context.executor()
         self._check_settings(context)
-        self._is_the_only_one = context.journal.lease_site(SiteLease.WATCH)
-        if acts and not self._is_the_only_one:
+        if acts and not context.journal.lease_site(SiteLease.WATCH):
             if_taken = "This site is LOCKED. Stop that, or leave out --act."
             raise site_is_locked(context.journal, SiteLease.WATCH, if_taken)
         self._open: list[tuple[ExitStack, list[_Guarded]]] = []
-        self._tried_logins: dict[str, Login] = {}
+        self._logins: dict[str, Login] = {}
         self._new_tickets: list[tuple[float, int]] = []
         self._task_problems: list[str] = []
         self._told_until = self._clock.now()
@@ -143,25 +143,23 @@ class Watcher:
         # The cap on new tickets is for one command. Here it is for an hour.
         self._new_tickets = [(at, count) for at, count in self._new_tickets if now - at < _HOUR]
         context.new_tickets = earlier = sum(count for _, count in self._new_tickets)
-        made.run(self._refusing_bmcs(context, nodes))
+        made.run(self._refusing_bmcs(context, nodes), files_tickets=not self._only_plans)
         self._new_tickets.append((now, context.new_tickets - earlier))
         names = {node.name for node in nodes}
         watched.decisions = {name: of for name, of in watched.decisions.items() if name not in names} | made.shown()
-        watched.problems += [each for each in made.problems if each not in watched.problems]
+        watched.problems = list(dict.fromkeys([*watched.problems, *made.problems]))
         watched.ticket_news += filter(None, [made.ticket_news])
         return made
 
     def _refusing_bmcs(self, context: Context, nodes: Sequence[Node]) -> set[str]:
-        """A password that a BMC has refused is not tried again until the site gives another."""
-        logins, tried = dict[str, Login](), dict(self._tried_logins)
-        # The sweep says so, if it needs a password that is missing.
+        """A password that a BMC has refused is not tried again, unless the site gives another while this runs."""
+        before = dict(self._logins)
+        # The pass says so if a password cannot be had.
         with suppress(RackctlError):
-            logins = context.bmc_logins(nodes)
-        self._tried_logins |= logins
+            self._logins |= context.bmc_logins(nodes)
+        names = [node.name for node in nodes if before.get(node.name) in (None, self._logins.get(node.name))]
         return {
-            record.status.name
-            for record in context.journal.records([name for name in logins if tried.get(name) == logins[name]])
-            if any(each.cause in _NO_SECOND_LOGIN for each in with_symptoms(record.status.findings))
+            each.status.name for each in context.journal.records(names) if refuses_its_password(each.status.findings)
         }
 
     def _finish(self, context: Context, watched: Watched) -> None:
@@ -170,8 +168,10 @@ class Watcher:
             watched.problems.append(self._task_problems.pop(0))
         watched.events = [each for each in records.events_since(self._told_until, EVENT) if each[0] < now]
         watched.breaker, self._told_until = records.breaker(), now
-        # A look from beside a running `watch` must not stand in for that one's heartbeat.
-        if self._is_the_only_one:
+        if self._only_plans:
+            return
+        # A look from beside a `watch` that acts must not stand in for that one's heartbeat.
+        if self._acts or not context.journal.is_locked_by_another(SiteLease.WATCH):
             before = records.heartbeat() or Heartbeat(now, 0, self._acts)
             decisions = _with_the_others(before.decisions, watched, context.site)
             heartbeat = Heartbeat(now, context.settings.watch.interval, self._acts, decisions, tuple(watched.problems))

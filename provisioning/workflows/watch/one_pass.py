@@ -13,7 +13,6 @@ from provisioning.model.status import NodeStatus, State
 from provisioning.model.watch import Decision, Party, WatchAction
 from provisioning.rules.lifecycle import Operation
 from provisioning.rules.watch.decisions import Policy, Situation, decide, is_of_interest
-from provisioning.rules.watch.silence import Sighting
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.locks import take_nodes
 from provisioning.workflows.node.scheduler import record_states
@@ -41,8 +40,12 @@ class Pass:
         self.problems: list[str] = []
         self.ticket_news: str | None = None
 
-    def run(self, refusing_bmcs: Container[str]) -> None:
-        self._swept = WatchSweep(self._context).run(self._nodes, refusing_bmcs)
+    def run(self, refusing_bmcs: Container[str], *, files_tickets: bool) -> None:
+        has_passwords = False
+        with self._noting_problems():
+            self._context.bmc_logins(node for node in self._nodes if checks_bmc(self._context, node))
+            has_passwords = True
+        self._swept = WatchSweep(self._context).run(self._nodes, refusing_bmcs, asks_bmc=has_passwords)
         # The drain comes first, since triage can take minutes.
         self._decide_and_drain()
         if self._triage():
@@ -50,7 +53,11 @@ class Pass:
         self._explain_waits()
         if problem := record_states(self._context, self._nodes):
             self._note(f"The scheduler cannot be asked, so no node is drained or given back: {problem}")
-        self._sync_tickets()
+        if files_tickets:
+            self._sync_tickets()
+        self.problems += [
+            f"{name} is not given back: {each.why}." for name, each in self.shown().items() if each.is_stuck
+        ]
 
     def _note(self, problem: str) -> None:
         self.problems += [problem] if problem not in self.problems else []
@@ -88,7 +95,7 @@ class Pass:
             if not (record.state.was_ready and is_of_interest(record)):
                 continue
             scheduled = scheduler.state_of(name, fresh=False) if scheduler else None
-            seen, notes = swept.seen.get(name, Sighting()), self._journal.watch.notes_of(name)
+            seen, notes = swept.seen.get(name), self._journal.watch.notes_of(name)
             decision = decide(
                 Situation(node, record, scheduled, seen, notes, context.clock.now(), name in swept.booting), policy
             )
@@ -117,7 +124,10 @@ class Pass:
         def is_due(name: str) -> bool:
             decision, causes = self.decisions.get(name), _causes(self._records[name])
             is_restarted = self._acts and decision is not None and decision.remediation is not None
-            return name not in self._swept.booting and (is_restarted or causes != watch.notes_of(name).triaged)
+            notes = watch.notes_of(name)
+            return name not in self._swept.booting and (
+                (is_restarted and not notes.obstacle) or causes != notes.triaged
+            )
 
         checked = [node for node in self._nodes if node.name in self._swept.seen and node.name in self._records]
         # The BMCs of a silent rack can show that its switch is down. Without them, each node would cost a timeout.
@@ -161,7 +171,11 @@ class Pass:
         with_bmc = [
             node for node in nodes if checks_bmc(context, node) or due[node.name].action is not WatchAction.RESUME
         ]
-        context.bmc_logins(with_bmc)
+        try:
+            context.bmc_logins(with_bmc)
+        except RackctlError as error:
+            self._note(str(error))
+            return []
         refusals, tasks = take_nodes(self._journal, nodes, Operation.KEEP_IN_SERVICE, due), []
         for node in (each for each in nodes if each.name not in refusals):
             if self._journal.record(node.name).state != self._records[node.name].state:
@@ -180,14 +194,20 @@ class Pass:
         watch, name, found = self._journal.watch, task.node.name, task.obstacle
         with self._journal.transaction():
             notes = replace(watch.notes_of(name), obstacle=f"{found.cause}: {found.evidence[0]}" if found else "")
-            watch.notes.set(name, replace(notes, triaged=()) if task.is_recorded else notes)
+            if task.is_recorded:
+                # A node that is off after our own attempt shows no technician's visit.
+                off_since = None if task.assessment else self._context.clock.now()
+                notes = replace(notes, triaged=(), off_since=off_since, dark_in_boot=None)
+            watch.notes.set(name, notes)
 
     def shown(self) -> dict[str, Decision]:
         """The decisions, with what stopped the last attempt at each."""
         shown = dict(self.decisions)
         for name, decision in self.decisions.items():
             if decision.action.takes_time and (obstacle := self._journal.watch.notes_of(name).obstacle):
-                shown[name] = replace(decision, why=f"the last try stopped at {obstacle}", waits_for=Party.OPERATORS)
+                shown[name] = replace(
+                    decision, why=f"the last try stopped at {obstacle}", waits_for=Party.OPERATORS, is_stuck=True
+                )
         return shown
 
 

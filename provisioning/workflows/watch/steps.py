@@ -17,7 +17,8 @@ from provisioning.model.watch import EVENT
 from provisioning.rules import lifecycle, parts_inventory, transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.health.history import without_repairs
-from provisioning.workflows.engine.outcomes import Done, Failed, Halt, Outcome, Wait
+from provisioning.rules.watch.decisions import returns_in_the_last_day, would_not_start
+from provisioning.workflows.engine.outcomes import Done, Failed, Halt, Outcome, Paused, Wait
 from provisioning.workflows.engine.timers import Timer
 from provisioning.workflows.failures import as_finding
 from provisioning.workflows.node.assessment import Assessment, observation
@@ -28,6 +29,7 @@ from provisioning.workflows.triage.archive import save_files
 from provisioning.workflows.watch import load
 from provisioning.workflows.watch.task import ReturnTask
 
+_SWITCHED_OFF = "somebody has just switched it off"
 _SWAPS = (parts_inventory.PART, parts_inventory.ADAPTER, parts_inventory.MAC, parts_inventory.BOARD)
 
 
@@ -36,8 +38,8 @@ def _prepare(task: ReturnTask) -> Outcome:
     order = task.order
     try:
         is_off = task.options.uses_bmc and task.bmc.power() is Power.OFF
-        if is_off and not (order.powers_on or order.remediation or task.is_restarting):
-            return Failed([finding("node.skipped", "it has just been switched off")])
+        if is_off and not (order.powers_on or task.is_restarting or would_not_start(task.record)):
+            return Failed([finding("node.skipped", _SWITCHED_OFF)])
         if (is_off or order.remediation) and (outcome := _reason_not_to_boot(task)):
             return outcome
     except BmcError as error:
@@ -48,9 +50,9 @@ def _prepare(task: ReturnTask) -> Outcome:
         _save_logs(task)
     with task.journal.transaction():
         if order.remediation:
-            task.change(transitions.restart_ordered, order.remediation)
+            task.change(transitions.restart_ordered, order.remediation, task.context.clock.now())
             task.journal.log(task.node.name, EVENT, f"tried: {order.remediation}")
-        elif is_off and not task.is_restarting:
+        elif is_off and order.powers_on:
             task.change(transitions.power_on_ordered, task.context.clock.now())
             task.journal.log(task.node.name, EVENT, "switched on for a retest")
     task.is_recorded, task.has_booted = True, is_off or task.is_restarting
@@ -89,7 +91,15 @@ def _remediate(task: ReturnTask) -> Outcome:
 
 
 def _boot(task: ReturnTask) -> Outcome:
-    return (task.has_booted and (task.power.turn_on("disk") or task.power.await_post())) or Done()
+    if not task.has_booted:
+        return Done()
+    if task.is_on and task.bmc.power() is Power.OFF:
+        task.change(transitions.restart_ended)
+        return Failed([finding("node.skipped", _SWITCHED_OFF)])
+    if not task.is_on and (outcome := task.power.turn_on("disk")):
+        return outcome
+    task.is_on = True
+    return task.power.await_post() or Done()
 
 
 def _check(task: ReturnTask) -> Outcome:
@@ -132,14 +142,19 @@ def _swapped_parts(task: ReturnTask) -> list[Finding]:
 def _take_verdict(task: ReturnTask, assessment: Assessment) -> None:
     """Faults that show only once are forgotten once a technician has been at the server. The checks then start anew."""
     verdicts, name, drain = task.journal.verdicts, task.node.name, task.state.fault_drain
-    task.is_repaired = task.order.is_mended or (drain is not None and drain.was_off)
-    if task.is_repaired and assessment.was_reached:
+    if assessment.was_reached and (task.order.is_mended or (drain and drain.was_off)):
         history = without_repairs(verdicts.health_history(name), lambda _: True, task.context.clock.now())
         verdicts.set_health_history(name, history)
         assessment.count_as_mended(history.mended_at)
         task.change(transitions.retested_after_a_repair)
     task.change(transitions.restart_ended)
     task.take_verdict(assessment)
+
+
+def _limit_returns(task: ReturnTask) -> Outcome:
+    """A restart cures some faults for just long enough to ruin the next job."""
+    recent = returns_in_the_last_day(task.record, task.context.clock.now())
+    return Done() if task.order.is_by_hand or recent < task.context.settings.watch.returns_a_day else Paused()
 
 
 def _resume(task: ReturnTask) -> Outcome:
@@ -168,6 +183,7 @@ STEPS: Steps[ReturnTask] = {
     "remediate": _remediate,
     "boot": _boot,
     "check": _check,
+    "limit returns": _limit_returns,
     "load": load.put_under_load,
     "resume": _resume,
 }

@@ -10,7 +10,7 @@ from provisioning.checks.gpus import REPORT
 from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.drivers.ssh.errors import SshError
-from provisioning.model.findings import Action, any_blocks
+from provisioning.model.findings import Action, Finding, any_blocks, with_symptoms
 from provisioning.model.hardware import Power
 from provisioning.model.node import Node
 from provisioning.model.node_state import Record
@@ -25,6 +25,7 @@ from provisioning.rules.watch.silence import Sighting
 from provisioning.workflows.context import Context
 from provisioning.workflows.health.sweep import Sweep
 from provisioning.workflows.node.assessment import SECONDS_TO_SETTLE, Assessment
+from provisioning.workflows.node.recording import record_observation
 from provisioning.workflows.node.state import change
 
 _WITNESSES = 3
@@ -49,10 +50,10 @@ class WatchSweep:
         self._notes: dict[str, tuple[WatchNotes, WatchNotes]] = {}
         """As the last pass left them, and as they are now."""
 
-    def run(self, nodes: Sequence[Node], refusing_bmcs: Container[str]) -> Swept:
+    def run(self, nodes: Sequence[Node], refusing_bmcs: Container[str], *, asks_bmc: bool) -> Swept:
         context, swept = self._context, self._swept
         chosen = [node for node in nodes if self._is_ours_to_check(node)]
-        assessments = self._sweep.examine(chosen, asks_bmc=True, busy_bmcs=refusing_bmcs)
+        assessments = self._sweep.examine(chosen, asks_bmc=asks_bmc, busy_bmcs=refusing_bmcs)
         silent = [each for each in assessments if _is_silent(each)]
         swept.seen = {each.node.name: _sighting(each) for each in assessments}
         swept.seen |= zip((each.node.name for each in silent), context.in_parallel(self._ask_why, silent), strict=True)
@@ -110,7 +111,8 @@ class WatchSweep:
         answering = {name for name, each in seen.items() if each.answers} or self._witnesses(seen.keys())
         off = {name for name in silent if seen[name].is_off}
         doubted = silence.cut_off(checked, expected, answering, off, len(self._fleet))
-        return doubted if answering else doubted | (silent - off)
+        doubted |= set() if answering else silent - off
+        return doubted | (silent - expected - off) if doubted else doubted
 
     def _witnesses(self, checked: Set[str]) -> set[str]:
         """Other nodes that answer, for a pass over only a few."""
@@ -129,26 +131,33 @@ class WatchSweep:
         if record.is_driven:
             return False
         notes = replace(notes, silent_since=None) if name in swept.cut_off else notes
+        notes = self._note_power(record, seen, before, notes)
         if notes != before:
             self._journal.watch.notes.set(name, notes)
-        is_dark = seen.bmc_is_silent and name not in swept.cut_off
-        self._note_power(record, seen, is_dark=is_dark)
-        if name in swept.booting or silence.is_off_on_purpose(seen, record.state.power_order):
-            return False
         awaits_repair = record.state.fault_drain and any(each.action is Action.REPAIR for each in own_faults(record))
-        if awaits_repair and (seen.is_off or is_dark):
+        is_in_repair = awaits_repair and (seen.is_off or seen.bmc_is_silent)
+        if is_in_repair or name in swept.booting or silence.is_off_on_purpose(seen, record.state.power_order):
+            # A refused password is no part of that, and must not be tried again.
+            if (of_the_bmc := assessment.seen.get(Source.BMC)) and refuses_its_password(of_the_bmc.findings):
+                record_observation(self._context, assessment.node, Source.BMC, of_the_bmc)
             return False
         if seen.is_silent and name not in swept.cut_off:
             self._judge_silence(assessment, before, notes)
         return True
 
-    def _note_power(self, record: Record, seen: Sighting, *, is_dark: bool) -> None:
+    def _note_power(self, record: Record, seen: Sighting, before: WatchNotes, notes: WatchNotes) -> WatchNotes:
+        """A technician's visit shows as a drained node that goes off, or that is silent and then in a new boot."""
         name, drain, order = record.status.name, record.state.fault_drain, record.state.power_order
-        is_stopped = is_dark or (seen.is_off and not would_not_start(record))
-        if drain and is_stopped and not (drain.is_restarting or drain.was_off):
-            change(self._journal, name, transitions.fault_drain_progressed, was_off=True)
-        if order and order.at < self._began and (seen.answers or (drain and is_dark)):
+        is_unexplained = not (would_not_start(record) or silence.is_off_on_purpose(seen, order))
+        has_gone_off = seen.is_off and before.off_since is None and is_unexplained
+        has_new_boot = seen.boot is not None and notes.dark_in_boot not in (None, seen.boot)
+        if drain and not drain.restarted_at and (has_gone_off or has_new_boot):
+            change(self._journal, name, transitions.found_switched_off)
+        if order and order.at < self._began and seen.answers:
             change(self._journal, name, transitions.power_ordered, None)
+        if drain and seen.bmc_is_silent and is_unexplained:
+            return replace(notes, dark_in_boot=self._journal.verdicts.health_history(name).boot)
+        return replace(notes, dark_in_boot=None) if seen.answers else notes
 
     def _judge_silence(self, assessment: Assessment, before: WatchNotes, notes: WatchNotes) -> None:
         """It takes two looks, so that one lost connection drains no node."""
@@ -163,6 +172,10 @@ class WatchSweep:
         assessment.add(Source.HOST, replace(host, findings=(dead,)))
 
 
+def refuses_its_password(findings: Sequence[Finding]) -> bool:
+    return any(each.cause in ("bmc.login_refused", "bmc.password_change_required") for each in with_symptoms(findings))
+
+
 def _is_silent(assessment: Assessment) -> bool:
     host = assessment.seen[Source.HOST].findings
     return not assessment.was_reached and any(each.cause == "ssh.unreachable" for each in host)
@@ -174,5 +187,6 @@ def _sighting(assessment: Assessment) -> Sighting:
     return Sighting(
         answers=assessment.was_reached,
         is_settling=has_just_booted and any_blocks(assessment.seen[Source.HOST].findings),
-        gpus_are_in_use=bool(report and report.is_busy),
+        gpus_are_in_use=bool(report and any(each.has_processes for each in report.gpus)),
+        boot=boot.id if boot else None,
     )

@@ -1,6 +1,7 @@
 """Drains the nodes that have a fault, as far as the circuit breaker and the budget allow."""
 
 from collections.abc import Mapping, Set
+from dataclasses import replace
 
 from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
 from provisioning.model.node import Node
@@ -63,12 +64,13 @@ def drain_for_a_fault(context: Context, scheduler: Scheduler, node: Node, cause:
             return False
         # Somebody may have drained it since the pass looked, and their reason must not become ours.
         before = scheduler.state_of(name, fresh=True)
-        if before is None or not (before.takes_jobs or before.is_out_by_itself or before.our_reason):
+        if before is None or not (before.needs_our_drain or before.has_unkillable_job or before.our_reason):
             return False
         with journal.transaction():
             if before.takes_jobs:
                 forget_lifted_drain(context, name)
             journal.log(name, "intent", "drain")
+            journal.watch.notes.set(name, replace(journal.watch.notes_of(name), obstacle=""))
             change(journal, name, transitions.drained_for_a_fault, cause, context.clock.now())
         try:
             scheduler.drain(name, cause)
@@ -77,8 +79,8 @@ def drain_for_a_fault(context: Context, scheduler: Scheduler, node: Node, cause:
             record_state(context, name, after)
             if after is None or after.takes_jobs:
                 change(journal, name, transitions.drained, is_drained=False)
-        if after is None or after.takes_jobs:
-            raise SchedulerError(f"{name} was drained, and still takes jobs")
+        if after is None or after.needs_our_drain:
+            raise SchedulerError(f"the drain of {name} does not read back")
         journal.log(name, EVENT, f"drained for {cause}")
         return True
 

@@ -38,7 +38,7 @@ class ReturnTask(NodeTask):
         self.order, self.power.staggers_reboots = order, True
         self.obstacle: Finding | None = None
         """What stopped it, if that says nothing about the node's health."""
-        self.has_booted = self.is_repaired = False
+        self.has_booted = self.is_on = False
         self.assessment: Assessment | None = None
 
     def attempt(self, step: Callable[[Any], Outcome]) -> Outcome:
@@ -68,11 +68,10 @@ class ReturnTask(NodeTask):
             return "the scheduler does not know it, so its jobs cannot be seen"
         if scheduled.busy_with:
             return f"it is busy with {scheduled.busy_with}"
-        if scheduled.takes_jobs is not False or scheduled.is_rebooting:
+        if scheduled.takes_jobs is not False or scheduled.is_out_by_itself:
             return "the scheduler may give it a job at any moment"
-        is_others = scheduled.others_reason and not scheduled.is_out_by_itself
         is_an_operators = self.record.state.operator_drain and not self.order.is_by_hand
-        return "somebody else has drained it too" if is_others or is_an_operators else None
+        return "somebody else has drained it too" if scheduled.others_reason or is_an_operators else None
 
     def take_verdict(self, assessment: Assessment) -> None:
         """A host that answers has got past whatever stopped an earlier boot."""
@@ -90,5 +89,11 @@ class ReturnTask(NodeTask):
         return finding("node.skipped", "it was put on hold") if is_stopped else None
 
     @property
+    def may_retest(self) -> bool:
+        """Whether a test that the node has failed may be run again."""
+        drain = self.state.fault_drain
+        return self.order.loads and (self.order.is_by_hand or (drain is not None and drain.may_retest))
+
+    @property
     def is_restarting(self) -> bool:
-        return self.state.fault_drain is not None and self.state.fault_drain.is_restarting
+        return self.state.fault_drain is not None and self.state.fault_drain.restarted_at is not None
