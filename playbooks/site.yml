@@ -4,6 +4,7 @@
   become: true
   gather_subset: ["!all", "!min", distribution, platform, service_mgr]
   vars:
+    rackctl_disturbs_jobs: false
     # One reboot serves both drivers.
     infiniband_reboot_follows: >-
       {{ nvidia_driver_gpus | int > 0 and 'nvidia_driver' not in ansible_skip_tags
@@ -26,6 +27,7 @@
     - {role: zfs, tags: [zfs]}
     - {role: infiniband, tags: [infiniband]}
     - {role: nvidia_driver, tags: [nvidia_driver]}
+    - {role: boot_kernel, tags: [boot_kernel]}
     - {role: docker, tags: [docker]}
     - {role: dcgm_exporter, tags: [dcgm_exporter]}
     - {role: node_exporter, tags: [node_exporter]}

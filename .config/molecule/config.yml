@@ -12,8 +12,8 @@ provisioner:
     ANSIBLE_INTERNAL_POLL_INTERVAL: "0.02"
     ANSIBLE_PYTHON_INTERPRETER: /usr/bin/python3
   playbooks:
-    create: ../../../../tests/containers/create.yml
+    create: ../../../../provisioning/site/new_role/molecule/default/create.yml
     converge: ../../../../tests/containers/converge.yml
-    destroy: ../../../../tests/containers/destroy.yml
+    destroy: ../../../../provisioning/site/new_role/molecule/default/destroy.yml
 scenario:
   test_sequence: [create, prepare, check, converge, idempotence, verify, destroy]

@@ -72,7 +72,10 @@ def _pick(call: Invocation, count: int) -> int:
     result = pick(context, call.chosen(context), count)
     names, spares = fold(result.picked), len(result.spares)
     tell(f"{spares} spare{' is' if spares == 1 else 's are'} left" + (f": {fold(result.spares)}" if spares else "."))
-    return call.finish(Output({"host_range": names, "picked": result.picked, "spares": result.spares}, [names]))
+    if result.others:
+        tell(f"These have {result.versions}. Left out for other versions: {fold(result.others)}")
+    document = {"host_range": names, "picked": result.picked, "spares": result.spares, **vars(result.versions)}
+    return call.finish(Output(document, [names]))
 
 
 @click.command("burn-in")

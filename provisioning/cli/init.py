@@ -12,17 +12,20 @@ from provisioning.report.terminal import Output
 
 @click.command()
 @click.argument("new_folder", metavar="[FOLDER]", required=False, type=click.Path(path_type=Path))
+@click.option("--role", metavar="NAME", help="Add an example role to an existing site instead, with its test.")
 @invoked()
-def init(call: Invocation, new_folder: Path | None) -> int:
+def init(call: Invocation, new_folder: Path | None, role: str | None) -> int:
     """Create a site: a folder with example settings and a rack sheet.
 
     No existing file is overwritten.
     """
-    from provisioning.site.scaffold import create_site
+    from provisioning.site.scaffold import create_role, create_site
 
-    files = create_site(folder := new_folder or call.site_folder)
+    folder = new_folder or call.site_folder
+    files = create_site(folder) if role is None else create_role(folder, role)
     lines = [f"{'Wrote' if written else 'Kept '} {folder / name}" for name, written in files.items()]
-    lines += ["", "Put your servers in nodes.csv and your MAAS in site.yml. Then check them with `rackctl doctor`."]
+    of_a_site = "Put your servers in nodes.csv and your MAAS in site.yml. Then check them with `rackctl doctor`."
+    lines += ["", f"Test it with `molecule test` in roles/{role}, and add it to your playbook." if role else of_a_site]
     new_files = [name for name, written in files.items() if written]
     return call.finish(Output({"site": str(folder.resolve()), "written": new_files}, lines))
 

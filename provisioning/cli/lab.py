@@ -1,5 +1,6 @@
 """`lab` and `demo`: start, break, repair and stop simulated servers, or run `up` on some."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import click
 
-from provisioning.cli.invocation import Command, Invocation, invoked, tell, with_options
+from provisioning.cli.invocation import NEW_FILE, Command, Invocation, invoked, tell, with_options
 from provisioning.lab import remote
 from provisioning.lab.spec import MAAS_VERSIONS, MOST_CONTAINERS, MOST_NODES, MOST_ON_A_FABRIC, Spec
 from provisioning.model.errors import RackctlError
@@ -110,6 +111,35 @@ def status(call: Invocation) -> int:
 def stop(call: Invocation) -> int:
     """Stop the lab. Its site folder is kept."""
     return _show(call, remote.stop(call.site_folder))
+
+
+@lab.group()
+def container() -> None:
+    """Start or remove one container that stands in for a node, as Molecule does."""
+
+
+@container.command("start")
+@click.argument("name")
+@click.option("--key", required=True, type=NEW_FILE, help="The private SSH key to accept. It is made if it is missing.")
+@invoked(site=False)
+def start_container(call: Invocation, name: str, key: Path) -> int:
+    """Start a container with systemd and SSH, in place of any of that name. Needs root and Podman."""
+    from provisioning.lab.containers.node import start_alone
+
+    port = start_alone(name, key)
+    login = {"instance": name, "address": "127.0.0.1", "port": port, "user": "ubuntu", "identity_file": str(key)}
+    return call.finish(Output(login, [f"ssh -i {shlex.quote(str(key))} -p {port} ubuntu@127.0.0.1"]))
+
+
+@container.command("remove")
+@click.argument("name")
+@invoked(site=False)
+def remove_container(call: Invocation, name: str) -> int:
+    """Remove a container that `lab container start` made."""
+    from provisioning.lab.containers.node import alone
+
+    alone(name).remove()
+    return call.finish(Output({"removed": name}, [f"Removed {name}."]))
 
 
 @lab.command("faults")

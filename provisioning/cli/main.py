@@ -49,7 +49,7 @@ _SECTIONS: dict[str, tuple[click.Command, ...]] = {
     "Bring up a rack": (up.up, up.hold, up.adopt, up.configure, bmc.bmc),
     "Repair": (watch.watch, watch.drain, watch.resume, triage.triage, tickets.tickets, reimage.accept, reimage.reimage),
     "Keep the records": (site.site,),
-    "Roll out": (rollouts.bios, rollouts.firmware),
+    "Roll out": (rollouts.bios, rollouts.firmware, rollouts.software),
     "Prove": (health.health, health.burn_in, health.explain, fabric.fabric),
 }
 

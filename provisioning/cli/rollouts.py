@@ -1,4 +1,4 @@
-"""`firmware` and `bios`: plan a rollout, run it and show it."""
+"""`firmware`, `bios` and `software`: plan a rollout, run it and show it."""
 
 from __future__ import annotations
 
@@ -50,6 +50,10 @@ _POLICY = with_options(
         help="Seconds that a canary runs in production before it is rechecked and the waves start.",
     ),
 )
+_SAVED_PLAN = with_options(
+    click.argument("plan_file", metavar="[PLAN]", required=False, type=NEW_FILE),
+    click.option("--resume", is_flag=True, help="Continue the rollout that has begun, without reading a plan file."),
+)
 _OVERRIDES = with_options(
     click.option("--go-on", is_flag=True, help="Continue after a halt, and allow the change that caused it."),
     click.option(
@@ -74,12 +78,22 @@ def _run_rollout(call: Invocation, context: Context, request: RolloutRequest) ->
 
     reading = partial(counter, "Reading BMCs")
     planned, status = roll_out(context, request, reading, lambda each: call.confirm(rollouts.plan(each)), node_progress)
-    return call.finish(rollouts.status(status, planned.left_out) if status else rollouts.plan(planned))
+    output = rollouts.status(status, planned.left_out) if status else rollouts.plan(planned)
+    return call.finish(rollouts.after_rollback(output, planned.plan) if request.kind == "rollback" else output)
+
+
+def _write_plan(call: Invocation, kind: KindName, reading: str, flags: dict[str, Any]) -> int:
+    from provisioning.report import rollouts
+    from provisioning.workflows.rollout.planning import plan_to_file
+
+    context = call.context()
+    request = _request_of(call, kind, nodes=call.chosen(context), **flags)
+    return call.finish(rollouts.plan(*plan_to_file(context, request, partial(counter, reading))))
 
 
 @click.group()
 def firmware() -> None:
-    """Plan firmware updates, and roll them out in waves."""
+    """Roll firmware out in waves, or back."""
 
 
 @firmware.command()
@@ -104,17 +118,11 @@ def baseline(call: Invocation, catalog: str, mirror: str | None) -> int:
 @invoked(chooses=True)
 def plan(call: Invocation, **flags: Any) -> int:
     """Compare firmware with the profile, and write a plan. Changes no node."""
-    from provisioning.report import rollouts
-    from provisioning.workflows.rollout.planning import plan_to_file
-
-    context = call.context()
-    request = _request_of(call, "firmware", nodes=call.chosen(context), **flags)
-    return call.finish(rollouts.plan(*plan_to_file(context, request, partial(counter, "Reading BMCs"))))
+    return _write_plan(call, "firmware", "Reading BMCs", flags)
 
 
 @firmware.command("apply")
-@click.argument("plan_file", metavar="[PLAN]", required=False, type=NEW_FILE)
-@click.option("--resume", is_flag=True, help="Continue the rollout that has begun, without reading a plan file.")
+@_SAVED_PLAN
 @_POLICY
 @_OVERRIDES
 @invoked(asks=True)
@@ -128,9 +136,24 @@ def apply_firmware(call: Invocation, **flags: Any) -> int:
 
 
 @firmware.command()
+@_POLICY
+@_OVERRIDES
+@invoked(chooses=True, asks=True)
+def rollback(call: Invocation, **flags: Any) -> int:
+    """Take nodes back to the firmware and BIOS values from before their last rollout.
+
+    It needs no change to the profile, and works after a halt. Each node is drained, changed, checked and resumed.
+    """
+    chosen = call.chosen(context := call.context(), must_be_named=True)
+    # What they go back to has run in production.
+    flags["soak"] = flags["soak"] or 0
+    return _run_rollout(call, context, _request_of(call, "rollback", nodes=chosen, **flags))
+
+
+@firmware.command()
 @invoked(chooses=True)
 def status(call: Invocation) -> int:
-    """Show the progress of the firmware or BIOS rollout. Contacts nothing."""
+    """Show the progress of the site's rollout, of any kind. Contacts nothing."""
     from provisioning.report import rollouts
     from provisioning.workflows.rollout.status import read_rollout_status
 
@@ -183,3 +206,32 @@ def apply_bios(call: Invocation, **flags: Any) -> int:
     """
     context = call.context()
     return _run_rollout(call, context, _request_of(call, "bios", nodes=call.chosen(context), **flags))
+
+
+@click.group(commands=[status, skip])
+def software() -> None:
+    """Roll out drivers, kernels, packages and changes to roles in waves."""
+
+
+@software.command("plan")
+@click.option("--out", "plan_file", type=NEW_FILE, help="Write it here. Default: software-plan.yml in the site.")
+@click.option("--security-updates", is_flag=True, help="Also install the distribution's security updates.")
+@_POLICY
+@invoked(chooses=True)
+def plan_software(call: Invocation, **flags: Any) -> int:
+    """Compare nodes with the roles and their variables, and write a plan. Changes no node."""
+    return _write_plan(call, "software", "Reading nodes", flags)
+
+
+@software.command("apply")
+@_SAVED_PLAN
+@_POLICY
+@_OVERRIDES
+@invoked(asks=True)
+def apply_software(call: Invocation, **flags: Any) -> int:
+    """Run the roles that a plan lists, a few nodes at a time.
+
+    If the change could disturb a job, each node is drained, changed, rebooted once, checked, loaded and resumed.
+    After an interruption, run the same command again. PLAN is software-plan.yml in the site by default.
+    """
+    return _run_rollout(call, call.context(), _request_of(call, "software", **flags))

@@ -80,13 +80,20 @@ def hold(call: Invocation, reason: str, release: bool) -> int:
 
 @click.command()
 @click.option("--tags", "-t", multiple=True, metavar="TAG,...", help="Run only the tasks with these tags.")
+@click.option("--changed", is_flag=True, help="Run only the roles whose variables or files have changed for a node.")
 @click.option("--check", is_flag=True, help="Change nothing, and list the tasks that would change something.")
 @click.option("--in-service", is_flag=True, help="Allow reboots and service restarts. Drain the nodes yourself first.")
 @click.option("--var", "variables", multiple=True, metavar="NAME=TEXT", help="Set a variable for this run. No secrets.")
 @click.option("--services", is_flag=True, help="Configure the service_hosts of site.yml instead of nodes.")
 @invoked(chooses=True, asks=True)
 def configure(
-    call: Invocation, tags: tuple[str, ...], check: bool, in_service: bool, variables: tuple[str, ...], services: bool
+    call: Invocation,
+    tags: tuple[str, ...],
+    changed: bool,
+    check: bool,
+    in_service: bool,
+    variables: tuple[str, ...],
+    services: bool,
 ) -> int:
     """Run the Ansible playbooks again on installed nodes.
 
@@ -97,7 +104,9 @@ def configure(
     from provisioning.workflows.bringup.services import configure_services, plan_services
 
     listed = [tag.strip() for each in tags for tag in each.split(",")]
-    request = workflow.ConfigureRequest(listed, check, in_service, dict(map(_variable, variables)))
+    request = workflow.ConfigureRequest(listed, check, in_service, dict(map(_variable, variables)), changed)
+    if changed and (tags or services):
+        raise RackctlError("--changed chooses the roles of nodes by itself. Leave out --tags and --services.")
     context = call.context()
     if services:
         if call.has_selection or in_service:
@@ -110,7 +119,8 @@ def configure(
     else:
         chosen = call.chosen(context, must_be_named=in_service)
         plan = workflow.plan_configure(context, chosen, request, are_named=call.has_selection)
-        call.confirm(plans.configure(plan.actions, request), asks=not check)
+        has_work = "configure" in plan.actions.values()
+        call.confirm(plans.configure(plan.actions, request, plan.roles), asks=has_work and not check)
         with node_progress() as on_status:
             results = workflow.configure(context, plan, on_status)
         tell(context.settings.ansible.notice)

@@ -29,6 +29,7 @@ from provisioning.model.node_state import NodeState, Record
 from provisioning.model.parts import PartList
 from provisioning.model.permissions import private_mode
 from provisioning.model.scheduling import SchedulerReading
+from provisioning.model.software import RecordedInputs
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.support import Collection
 from provisioning.model.tickets import CaseNotes
@@ -81,6 +82,8 @@ class Journal:
         self.fabric_issues = Documents(self._database, FabricIssue, "fabric_case")
         self.fabric_history = Documents(self._database, FabricHistory, "fabric_memory")
         self.scheduler_readings = Documents(self._database, SchedulerReading, "scheduler_state")
+        self.role_inputs = Documents(self._database, RecordedInputs, "role_inputs")
+        """By fingerprint."""
         self.watch = WatchRecords(self._database)
         self.certificates = Certificates(folder / "certificates")
         self.host_keys = HostKeys(folder / "known_hosts")

@@ -6,13 +6,17 @@ from dataclasses import replace
 from provisioning.journal.database import Database, Documents
 from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.clock import Clock
-from provisioning.model.rollout import Rollout, RolloutNode, RolloutPlan, RolloutStage
+from provisioning.model.rollout import LastChange, Rollout, RolloutNode, RolloutPlan, RolloutStage
 
 
 class Rollouts:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database, self._clock = database, clock
         self._nodes = Documents(database, RolloutNode, "rollout_node")
+        self._of_software = Documents(database, LastChange, "last_software_change")
+        self._of_the_bmc = Documents(database, LastChange, "last_bmc_change")
+        self.packages = Documents(database, FirmwareVersion, "known_package")
+        """Each that a command has checked, by its checksum or address."""
 
     def present(self) -> Rollout | None:
         rows = self._database.run("SELECT * FROM rollout")
@@ -23,6 +27,10 @@ class Rollouts:
 
     def begin(self, plan: RolloutPlan) -> None:
         with self._database.transaction():
+            if earlier := self.present():
+                kept = self._of_software if earlier.plan.kind == "software" else self._of_the_bmc
+                for name, made in earlier.changes_made().items():
+                    kept.set(name, made)
             self._database.run("DELETE FROM rollout")
             self._nodes.clear()
             text = plan.model_dump_json(by_alias=True, exclude_none=True)
@@ -35,7 +43,14 @@ class Rollouts:
         with self._database.transaction():
             self._database.run("DELETE FROM rollout")
             self._database.run("DELETE FROM canaries WHERE passed")
-            self._nodes.clear()
+            for each in (self._nodes, self._of_software, self._of_the_bmc):
+                each.clear()
+
+    def last_changes(self, *, of_software: bool) -> dict[str, LastChange]:
+        """By node. Otherwise those of firmware or BIOS values."""
+        present, kept = self.present(), self._of_software if of_software else self._of_the_bmc
+        is_of_that_kind = present is not None and (present.plan.kind == "software") == of_software
+        return kept.by_node() | (present.changes_made() if present and is_of_that_kind else {})
 
     def nodes(self) -> tuple[RolloutNode, ...]:
         return tuple(self._nodes.all())

@@ -15,6 +15,12 @@ class Component:
     takes_effect: str = "after POST"
     """Or "at once", "after an iDRAC restart", "after its own AC cycle" or "after an AC cycle"."""
     pci: tuple[str, ...] = ()
+    is_kept: bool = True
+    """The iDRAC keeps its previous version."""
+
+    def unit_of(self, device: str) -> str:
+        """The ports of one adapter share their firmware."""
+        return device.partition("-")[0] if device.startswith(("NIC.", "InfiniBand.")) else device
 
 
 # fmt: off
@@ -28,8 +34,9 @@ COMPONENTS = {
     "psu": Component("Power Supply", 110428, xe9680.PSUS, "00.1D.9C", "00.1D.A1"),
     "ssd": Component("PCIe SSD", 0, xe9680.DATA_DRIVES, "2.1.3", "2.2.1", pci=("1E0F", "0007", "1028", "210A")),
     "diagnostics": Component("Dell 64 Bit uEFI Diagnostics", 25806, ("Diagnostics.Embedded.1:LC.Embedded.1",),
-        "4301A56", "4301A70", "at once"),
-    "cpld": Component("System CPLD", 27763, ("CPLD.Embedded.1",), "1.0.5", "1.1.1", "after its own AC cycle"),
+        "4301A56", "4301A70", "at once", is_kept=False),
+    "cpld": Component("System CPLD", 27763, ("CPLD.Embedded.1",), "1.0.5", "1.1.1", "after its own AC cycle",
+        is_kept=False),
     "hgx": Component("NVIDIA HGX Baseboard", 113000, ("HGX.Baseboard.1",), "20.23.10.00", "20.24.07.10",
         "after an AC cycle"),
 }

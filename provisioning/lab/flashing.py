@@ -8,6 +8,11 @@ from provisioning.lab.server import Server
 
 _KIND = "FirmwareUpdate"
 _WITHOUT_THE_HOST = ("at once", "after an iDRAC restart")
+_FAULTS = {
+    "firmware.loses_gpu": ("gpu.missing", "Video.Slot.24-1"),
+    "firmware.breaks_nvlink": ("nvlink.down", "Video.Slot.24-1"),
+    "firmware.halts_post": ("post.halted", None),
+}
 
 
 def receive(server: Server, package: Package | tuple[str, str], *, at_once: bool) -> Job:
@@ -25,6 +30,27 @@ def receive(server: Server, package: Package | tuple[str, str], *, at_once: bool
             _schedule(server, job, package, at_once=at_once)
 
     server.clock.after(0.5, unpack)
+    return job
+
+
+def roll_back(server: Server, key: str, device: str) -> Job:
+    """One job for each adapter or device. The version shows once all have run."""
+    job, component = server.jobs.add(_KIND, "update:new", clock.FLASH, "Downloading"), COMPONENTS[key]
+    package, unit = Package(key, server.previous[key]), component.unit_of(device)
+
+    def finish() -> None:
+        server.rolled_back[key].add(unit)
+        if server.rolled_back[key] >= set(map(component.unit_of, component.devices)):
+            del server.rolled_back[key]
+            server.history.flashes.append(f"{key} {package.version}")
+            _finish(server, job, package)
+
+    job.name, job.on_end = f"Firmware Rollback: {component.name} {unit}", finish
+    if any(each is not job and each.name == job.name and each.state in UNFINISHED for each in server.jobs):
+        server.referee.record("flash-once", server.name, f"{unit} was rolled back, though that was on its way")
+        job.fail("RED014", "Job for this device is already present.")
+    else:
+        lifecycle_controller.schedule(server, job, lambda: _start(server, job, package, at_once=False))
     return job
 
 
@@ -61,12 +87,10 @@ def _finish(server: Server, job: Job, package: Package) -> None:
     job.message = ("RED001", "Job completed successfully.")
     if "firmware.not_applied" not in flaws:
         server.flashed[key] = package.version
-    if "firmware.loses_gpu" in flaws:
-        server.faults["gpu.missing"] = "Video.Slot.24-1"
-    if "firmware.breaks_nvlink" in flaws:
-        server.faults["nvlink.down"] = "Video.Slot.24-1"
-    if "firmware.halts_post" in flaws:
-        server.faults["post.halted"] = None
+    server.faults.pop(server.flaws.pop(key, ""), None)
+    for flaw, (fault, part) in _FAULTS.items():
+        server.faults |= {fault: part} if flaw in flaws else {}
+        server.flaws |= {key: fault} if flaw == package.flaw else {}
     if key == "bios" and "quirk.flash_resets_bios" in flaws:
         server.bios.values["LogicalProc"] = "Enabled"
     if key == "bios" and "quirk.job_vanishes" in flaws:

@@ -11,7 +11,7 @@ from typing import Any
 
 import asyncssh
 
-from provisioning.lab import certificates, faults, flashing, jobs, mixed_faults, packages, swaps, xe9680
+from provisioning.lab import certificates, faults, flashing, jobs, mixed_faults, packages, software, swaps, xe9680
 from provisioning.lab.clock import Clock
 from provisioning.lab.containers.backing import Backing
 from provisioning.lab.errors import LabError
@@ -73,7 +73,7 @@ class Floor:
         self._package_listener = Listener(self._serve_package)
         self.backing = Backing(spec.folder, MAAS_ADDRESS) if spec.containers else None
         rehearsed = Path(spec.folder, "lab", "rehearsed") if spec.rehearses else None
-        self.sshd = SshServers(MAAS_ADDRESS, rehearsed, self.backing)
+        self.sshd = SshServers(MAAS_ADDRESS, rehearsed, self.backing, Path(spec.folder, "lab", "uploads"))
         self.fabric: Simulator | None = None
 
     async def open(self) -> None:
@@ -112,6 +112,7 @@ class Floor:
         server = self.servers[name] = Server(name, xe9680.build(number, self._chance), self.region.clock, self.referee)
         server.boot_from_network = partial(boots.boot_from_maas, self.region)
         server.on_system_change = self.sshd.follow
+        server.catch_up = partial(software.take_what_the_playbook_left, Path(self.spec.folder, "lab"), self.servers)
         server.download = self._package_at
         self.region.servers_by_mac |= dict.fromkeys(map(server.build.mac, xe9680.ETHERNET_PORTS), server)
         return Idrac(server, GENERATIONS[self.spec.idrac], self.login, self.spec.latency)

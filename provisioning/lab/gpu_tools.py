@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from provisioning.lab import xe9680
 from provisioning.lab.server import Server
+from provisioning.lab.software import Software
 
-DRIVER = "580.126.16"
 VBIOS = "96.00.A5.00.01"
 _LINKS = 18
 _NOT_IN_MIG_MODE = "\nNvlink queries are not supported for Devices in MIG mode"
@@ -77,6 +77,10 @@ def address(slot: str) -> str:
     return f"0000:{xe9680.GPUS.index(slot) * 16 + 0x19:02x}:00.0"
 
 
+def driver(server: Server) -> str:
+    return (server.system.software if server.system else Software()).driver
+
+
 def present(server: Server) -> list[str]:
     return [slot for slot in xe9680.GPUS if slot != server.faults.get("gpu.missing")]
 
@@ -102,8 +106,8 @@ def report(server: Server) -> str:
         )
         for slot in present(server)
     ]
-    head = f"\n==============NVSMI LOG==============\n\nDriver Version : {DRIVER}\n\nAttached GPUs : {len(blocks)}\n"
-    return head + "\n".join(blocks)
+    head = f"\n==============NVSMI LOG==============\n\nDriver Version : {driver(server)}\n"
+    return f"{head}\nAttached GPUs : {len(blocks)}\n" + "\n".join(blocks)
 
 
 def headings(server: Server) -> dict[str, str]:

@@ -37,11 +37,12 @@ def stress(server: Server, command: str, by_address: Mapping[str, Server]) -> tu
         return 1, lines(
             start, {"event": "failed", "index": 0, "error": "DistBackendError: NCCL error: remote process exited"}
         )
+    share = 0.9 if "driver.slow" in server.faults else 1
     devices = [
         {
             "event": "device",
             "index": index,
-            "tflops": 410 if server.faults.get("gpu.slow") == slot else 650 + 3 * index,
+            "tflops": 410 if server.faults.get("gpu.slow") == slot else (650 + 3 * index) * share,
             "wrong_products": 3 * (server.faults.get("gpu.corrupts") == slot),
             "wrong_words": 0,
         }

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from provisioning.lab import clock, xe9680
+from provisioning.lab import clock, software, xe9680
 from provisioning.lab.bios import Bios
 from provisioning.lab.components import COMPONENTS
 from provisioning.lab.event_log import MESSAGES, EventLog
 from provisioning.lab.jobs import AWAITS_REBOOT, DEAD, Job, Queue
 from provisioning.lab.referee import Referee
+from provisioning.lab.software import Software
 
 _WATCHED = ("psu.failed", "psu.input_lost", "thermal.overheating")
 _UNTIL_THE_NEXT_BOOT = ("gpu.xid_once", "node.frozen")
@@ -34,6 +36,7 @@ class System:
     has_its_pool: bool = True
     mac: str | None = None
     """Its network is set up for this one."""
+    software: Software = field(default_factory=Software)
 
 
 @dataclass
@@ -45,6 +48,7 @@ class History:
     commissionings: int = 0
     installs: int = 0
     enlisted_itself: int = 0
+    software_changes: int = 0
     pool_exports: int = 0
     hard_stops: int = 0
     """Of a running system."""
@@ -62,6 +66,12 @@ class Server:
         self.firmware = {key: each.factory_version for key, each in COMPONENTS.items()}
         self.flashed: dict[str, str] = {}
         """Versions that are written, and not yet in effect."""
+        self.previous = {"bios": "1.3.6"}
+        """The version that the iDRAC has kept of each component."""
+        self.rolled_back: dict[str, set[str]] = defaultdict(set)
+        """The cards or devices of each component that have gone back, until all have."""
+        self.flaws: dict[str, str] = {}
+        """The fault that came with a component's package, and that goes with it."""
         self.port_modes = dict.fromkeys(xe9680.INFINIBAND_PORTS, "IB")
         self.port_modes_at_last_post = dict(self.port_modes)
         self.has_mirror = True
@@ -79,6 +89,8 @@ class Server:
         self.system_is_up = False
         self.boot_from_network: Callable[[Server, str], bool] = lambda _server, _mac: False
         self.on_system_change: Callable[[Server], None] = lambda _server: None
+        self.catch_up: Callable[[], None] = lambda: None
+        """With what the lab's playbook has installed meanwhile."""
         self.download: Callable[[str], bytes | None] = lambda _url: None
         self._next: asyncio.TimerHandle | None = None
 
@@ -206,6 +218,8 @@ class Server:
 
     def activate(self, *occasions: str) -> None:
         for key in [key for key in self.flashed if COMPONENTS[key].takes_effect in occasions]:
+            if COMPONENTS[key].is_kept and "quirk.keeps_no_firmware" not in self.faults:
+                self.previous[key] = self.firmware[key]
             self.firmware[key] = self.flashed.pop(key)
 
     def _end_waiting_jobs(self, message: tuple[str, str] | None) -> None:
@@ -267,6 +281,8 @@ class Server:
             system.cloud_init = "error" if "cloud_init.failed" in self.faults else "done"
 
         def start_sshd() -> None:
+            self.catch_up()
+            software.boot(self)
             self.system_is_up = True
             self.on_system_change(self)
             self.then(1, finish_cloud_init)

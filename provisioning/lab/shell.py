@@ -16,6 +16,7 @@ import yaml
 from provisioning.lab import gpu_tools, load_tools, network_tools, nvme_tools, system_tools, xe9680
 from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.server import Server, System
+from provisioning.lab.software import FIRST_KERNEL
 
 Output = tuple[int, str]
 _ABOUT_SOFTWARE = ("systemctl ", "curl ")
@@ -29,7 +30,7 @@ _HEALTH_TOOLS: dict[str, Callable[[Server], str]] = {
     r"systemctl show ": system_tools.units,
     r".{0,20}dmesg -r": system_tools.kernel_log,
     r".{0,20}lspci -D -nn -vv": system_tools.lspci,
-    r"grep .*/osrelease ": lambda _: system_tools.MODULES,
+    r"grep .*/osrelease ": system_tools.modules,
     r"cd /sys/class/infiniband ": system_tools.ports,
     r"\$ROOT zpool status$": system_tools.zpool_status,
     r"\$ROOT zfs list ": lambda _: "tank\tyes\ton\t/data\ntank/docker\tyes\ton\t/data/docker",
@@ -68,6 +69,10 @@ class Shell:
         self._by_address = by_address
 
     def run(self, script: str) -> str:
+        if self._container:
+            # Or the simulated GPUs would name another driver than the container has loaded.
+            status, loaded = self._container.run("cat /run/stand-in/sys/module/nvidia/version")
+            self._system.software.driver = self._system.software.driver if status else loaded
         marker = next(iter(re.findall(r"^marker=(\S+)$", script, re.MULTILINE)), "")
         frames = []
         for line in script.splitlines():
@@ -81,6 +86,8 @@ class Shell:
         server, system = self._server, self._system
         if self._container and command.startswith(_ABOUT_SOFTWARE) and "exporter.down" not in server.faults:
             return self._container.run(command)
+        if answer := self._about_packages(name, command):
+            return answer
         tools: dict[str, Callable[[], Output]] = {
             r"date \+%s": lambda: (0, str(int(time.time()) - 3600 * ("clock.skewed" in server.faults))),
             r"timedatectl show --property=NTPSynchronized --value": lambda: (
@@ -114,6 +121,20 @@ class Shell:
         }
         tool = next((tool for pattern, tool in tools.items() if re.fullmatch(pattern, command)), None)
         return tool() if tool else self._about_health(name, command)
+
+    def _about_packages(self, name: str, command: str) -> Output | None:
+        software = self._system.software
+        answers: dict[str, Callable[[], str]] = {
+            "packages": software.listing,
+            "loaded_modules": lambda: f"/sys/module/nvidia/version:{software.driver}",
+            "kernels": lambda: "\n".join([software.kernel, *[FIRST_KERNEL] * software.has_chosen_a_kernel]),
+            "distribution": lambda: f"ubuntu {self._system.release} jammy",
+            "system_state": lambda: "running",
+            "security_updates": software.security_updates,
+        }
+        if name in answers and self._container:
+            return self._container.run(command.replace(" /sys/", " /run/stand-in/sys/"))
+        return (0, answers[name]()) if name in answers else None
 
     def _about_health(self, name: str, command: str) -> Output:
         server = self._server

@@ -1,6 +1,7 @@
 """Writes the ordinary site folder through which the product reaches a lab."""
 
 import csv
+import json
 import os
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from provisioning.lab import clock, packages, scheduler, xe9680
+from provisioning.lab import clock, packages, scheduler, software, xe9680
 from provisioning.lab.errors import LabError
 from provisioning.lab.fabric.simulator import WAY_IN
 from provisioning.lab.floor import MAAS_ADDRESS, Floor, static_address
@@ -70,12 +71,14 @@ def write_site(floor: Floor) -> None:
     require_free(folder)
     for stale in (".rackctl", "report", "lab/rehearsed"):
         shutil.rmtree(folder / stale, ignore_errors=True)
-    for each in ("lab/rehearsed", "profiles", "group_vars"):
+    for each in ("lab/rehearsed", "lab/tasks", "lab/files", "profiles", "group_vars"):
         (folder / each).mkdir(parents=True, exist_ok=True)
     write_private(folder / "lab/bmc-password", floor.login[1])
     write_private(folder / "lab/maas-api-key", floor.api_key)
     write_private(folder / "lab/id_ed25519", floor.ssh_key.export_private_key().decode())
     shutil.copyfile(_PLAYBOOKS / ("rehearse.yml" if floor.spec.rehearses else "wait.yml"), folder / "lab/playbook.yml")
+    shutil.copyfile(_PLAYBOOKS / "tasks/install.yml", folder / "lab/tasks/install.yml")
+    (folder / "lab/files/variables.json").write_text(json.dumps(software.VARIABLES))
     (folder / "lab/settings.yml").write_text(
         yaml.safe_dump({"lab_configure_seconds": clock.CONFIGURE * 60 / floor.spec.speed})
     )

@@ -3,11 +3,12 @@
 import asyncio
 import socket
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import asyncssh
 
-from provisioning.lab import gpu_tools
+from provisioning.lab import ansible_modules, gpu_tools
 from provisioning.lab.containers.backing import Backing
 from provisioning.lab.errors import LabError
 from provisioning.lab.server import Server, System
@@ -17,11 +18,11 @@ USER = "ubuntu"
 
 
 class SshServers:
-    def __init__(self, spare_address: str, rehearsed: Path | None, backing: Backing | None) -> None:
+    def __init__(self, spare_address: str, rehearsed: Path | None, backing: Backing | None, uploads: Path) -> None:
         # Held for as long as the lab runs, so that no other lab is given the same port.
         self._reservation = socket.create_server((spare_address, 0))
         self.port: int = self._reservation.getsockname()[1]
-        self._rehearsed, self._backing = rehearsed, backing
+        self._rehearsed, self._backing, self._uploads = rehearsed, backing, uploads
         self._listening: dict[str, asyncssh.SSHAcceptor] = {}
         self._by_address: dict[str, Server] = {}
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -50,10 +51,16 @@ class SshServers:
 
     async def _listen(self, server: Server, system: System, address: str) -> asyncssh.SSHAcceptor:
         async def answer(process: asyncssh.SSHServerProcess[str]) -> None:
+            if (process.command or "").startswith("/bin/sh -c "):
+                await ansible_modules.answer(process, server, system, self._uploads)
+                return
             if process.command != "sh -s":
-                process.stderr.write("This is a simulated node. It answers only rackctl's probe.\n")
+                process.stderr.write(
+                    "This is a simulated node, which runs no command. Start the lab with --containers.\n"
+                )
                 process.exit(1)
                 return
+            server.catch_up()
             container = self._backing.container(server.name) if self._backing else None
             shell, script = (
                 Shell(server, system, self._rehearsed, container, self._by_address),
@@ -89,6 +96,7 @@ class SshServers:
             server_factory=OnlyTheDefaultUser,
             server_host_keys=[system.host_key],
             process_factory=answer,
+            sftp_factory=partial(asyncssh.SFTPServer, chroot=bytes(self._uploads)),
             gss_host=None,
             config=None,
         )

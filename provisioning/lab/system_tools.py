@@ -19,7 +19,7 @@ def kernel_log(server: Server) -> str:
         "<6>[    8.328180] pci 0000:02:00.0: 4.000 Gb/s available PCIe bandwidth, limited by 5.0 GT/s PCIe x1 link",
         "<4>[    9.104411] mlx5_core 0000:1a:00.0: mlx5_pcie_event:299:(pid 11): Detected insufficient power on the "
         "PCIe slot (27W).",
-        f"<4>[   14.520387] NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  {gpu_tools.DRIVER}  Release Build",
+        f"<4>[   14.520387] NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  {gpu_tools.driver(server)}",
     ]
     if "nvlink.no_peers" in server.faults:
         complaint = "knvlinkDiscoverPostRxDetLinks_GH100: Getting peer0's postRxDetLinkMask failed!"
@@ -166,9 +166,14 @@ def units(server: Server) -> str:
     )
 
 
-MODULES = (
-    "/proc/sys/kernel/osrelease:5.15.0-160-generic\n"
-    f"/proc/driver/nvidia/version:NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  {gpu_tools.DRIVER}\n"
-    "/sys/module/mlx5_core/version:25.10-1.7.1\n/sys/module/nvidia_peermem/initstate:live"
-)
+def modules(server: Server) -> str:
+    assert server.system
+    return (
+        f"/proc/sys/kernel/osrelease:{server.system.software.kernel}\n"
+        "/proc/driver/nvidia/version:NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  "
+        f"{gpu_tools.driver(server)}\n"
+        "/sys/module/mlx5_core/version:25.10-1.7.1\n/sys/module/nvidia_peermem/initstate:live"
+    )
+
+
 CPU = "\n".join(f"processor\t: {each}\ncpu MHz\t\t: 2000.000" for each in range(224))

@@ -27,7 +27,9 @@ class FirmwareVersion(Section):
 
     @field_validator("checksum")
     @classmethod
-    def _names_its_algorithm(cls, text: str) -> str:
+    def _names_its_algorithm(cls, text: str | None) -> str | None:
+        if text is None:
+            return None
         algorithm, _, digits = text.strip().lower().rpartition(":")
         if not re.fullmatch("[0-9a-f]+", digits) or (algorithm or "sha256") != _HASHES.get(len(digits)):
             raise ValueError("write sha256: and the 64 digits that sha256sum prints, or md5: and 32")
@@ -56,6 +58,15 @@ class FirmwareVersion(Section):
 
     def __str__(self) -> str:
         return f"{self.component} {self.version}"
+
+
+@dataclass(frozen=True)
+class PreviousFirmware:
+    """An earlier version that the BMC has kept for one device."""
+
+    device: str
+    version: str
+    uri: str
 
 
 @dataclass(frozen=True)

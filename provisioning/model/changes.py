@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
-from provisioning.model.baseline import Activation, FirmwareVersion
+from provisioning.model.baseline import Activation, FirmwareVersion, PreviousFirmware
 from provisioning.model.hardware import BiosValue, Controller, Firmware, NicKind
 from provisioning.model.jobs import JobKind
 
@@ -27,14 +27,16 @@ class Flash:
     activation: Activation
     order: UpdateOrder
     may_downgrade: bool
+    previous: PreviousFirmware | None = None
+    """In place of a package. It is for one device, or one adapter."""
     job_kind = JobKind.FIRMWARE
 
     def __str__(self) -> str:
-        return f"flash {self.wanted}"
+        return f"roll {self.previous.device} back to {self.wanted}" if self.previous else f"flash {self.wanted}"
 
     @property
     def key(self) -> str:
-        return self.key_of(self.wanted)
+        return self.key_of(self.wanted) + (f" on {self.previous.device}" if self.previous else "")
 
     @staticmethod
     def key_of(wanted: FirmwareVersion) -> str:

@@ -10,6 +10,7 @@ from provisioning.model.erasure import DriveErasure, Erasure
 from provisioning.model.findings import Findings
 from provisioning.model.holder import Holder
 from provisioning.model.jobs import JobKind
+from provisioning.model.software import AppliedRoles
 from provisioning.model.status import NodeStatus
 from provisioning.model.triage import Remediation
 
@@ -128,6 +129,15 @@ class BmcUpdate:
         return replace(self, sent=list(self.cycle), unanswered=0, dead_cycles=0, phase=phase)
 
 
+class SoftwarePhase(StrEnum):
+    """How far a software rollout has come on a node."""
+
+    INSTALL = auto()
+    STOP = auto()
+    START = auto()
+    FINISH = auto()
+
+
 @dataclass(frozen=True)
 class Maintenance:
     """A node's time out of service for a rollout. It lasts until the node is given back, across rollouts too."""
@@ -142,6 +152,10 @@ class Maintenance:
     findings_before: list[str] | None = None
     bios_before: dict[str, str] = field(default_factory=dict)
     """The values to keep through a flash."""
+    is_for_software: bool = False
+    software_phase: SoftwarePhase | None = None
+    speeds_before: dict[str, float] | None = None
+    """A canary's, by test."""
 
 
 class Progress(StrEnum):
@@ -287,6 +301,7 @@ class NodeState:
     was_ready: bool = False
     is_configured: bool = False
     """The playbooks have run to their end on its present system."""
+    roles: AppliedRoles = field(default_factory=AppliedRoles)
     owes_configure: bool = False
     """Its last `configure` had not finished when a refit or a reimage took it."""
     drained: bool = False

@@ -16,8 +16,9 @@ from provisioning.model.names import expand
 from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.section import Section
+from provisioning.model.tickets import VersionChange
 
-KindName = Literal["firmware", "bios"]
+KindName = Literal["firmware", "bios", "rollback", "software"]
 
 
 def checked_share(text: str) -> str:
@@ -61,6 +62,11 @@ class PlannedChange(Section):
     activation: str = "reboot"
     downgrade: bool = False
     adapter: bool = False
+    role: str | None = None
+    """For a change of one of its variables or files. `was` and `to` are then digests."""
+    is_security_update: bool = False
+    undoes: bool = False
+    """The node had this before the last rollout that changed it."""
 
     def __str__(self) -> str:
         return f"{self.component} {self.to}"
@@ -81,6 +87,8 @@ class NodeDiff:
     """They keep the node out of the rollout."""
     unfixable: Sequence[Finding] = ()
     """Differences that the rollout cannot remove."""
+    roles: tuple[str, ...] = ()
+    drains: bool = True
 
 
 class Group(Section):
@@ -93,6 +101,19 @@ class Group(Section):
     reboots: int = 0
     ac_cycles: int = 0
     changes: tuple[PlannedChange, ...] = ()
+    roles: tuple[str, ...] = ()
+    """Those that a software rollout runs."""
+    drains: bool = True
+    """If not, its nodes go on running jobs."""
+
+
+@dataclass(frozen=True)
+class LastChange:
+    """What the last rollout that reached a node set out to change there."""
+
+    changes: tuple[VersionChange, ...]
+    packages: tuple[FirmwareVersion, ...] = ()
+    """A change that is none of these is a BIOS value, or software."""
 
 
 class LeftOut(Section):
@@ -118,6 +139,12 @@ class RolloutPlan(Section):
     left_out: tuple[LeftOut, ...] = ()
     cannot_mend: tuple[LeftOut, ...] = ()
     """Differences from the profile for which there is no package, or no device."""
+    halted: tuple[str, ...] = ()
+    """Changes that have halted a rollout, and that the site's variables and roles still ask for."""
+
+    @property
+    def goes_back(self) -> bool:
+        return self.kind == "rollback" or any(change.undoes for each in self.groups for change in each.changes)
 
     @property
     def group_by_node(self) -> dict[str, Group]:
@@ -141,6 +168,7 @@ class RolloutStage(StrEnum):
 UNDER_WAY = (RolloutStage.WORKING, RolloutStage.SOAKING)
 UNFINISHED = (RolloutStage.WAITING, RolloutStage.DEFERRED, *UNDER_WAY)
 CANARY_WAVE = 0
+BEFORE_THE_CHANGE = ("", "check", "drain")
 
 
 @dataclass(frozen=True)
@@ -167,3 +195,15 @@ class Rollout:
 
     def names(self, *stages: RolloutStage) -> list[str]:
         return [each.name for each in self.nodes if each.stage in stages]
+
+    def changes_made(self) -> dict[str, LastChange]:
+        """By node, for those on which the change has begun. Going back is no change to go back from."""
+        groups, made = self.plan.group_by_node, {}
+        for each in self.nodes:
+            has_begun = each.stage in (RolloutStage.DONE, RolloutStage.FAILED) or each.step not in BEFORE_THE_CHANGE
+            group = groups[each.name]
+            if has_begun and (changes := [one for one in group.changes if not one.undoes]):
+                packages = (one for one in self.plan.packages.get(group.profile, ()) if str(one) in map(str, changes))
+                versions = (VersionChange(one.component, one.was, one.to) for one in changes)
+                made[each.name] = LastChange(tuple(versions), tuple(packages))
+        return made

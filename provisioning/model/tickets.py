@@ -121,6 +121,8 @@ class FailedChange:
     """What the operators can do about the change. It ends the advice of each of the node's findings."""
     undo: tuple[str, ...] = ()
     """The commands that take the node back, if the change is in effect."""
+    before_undo: str = ""
+    """What the operators must do first."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from provisioning.model.names import expand
 from provisioning.model.parts import Device
 from provisioning.model.scheduling import SchedulerReading
 from provisioning.model.section import Section
+from provisioning.model.software import SoftwareVersions
 from provisioning.model.status import State
 
 
@@ -100,6 +101,7 @@ class HealthHistory:
     """Kernel messages of this boot up to here are from before the repair."""
     devices: tuple[Device, ...] = ()
     """Those that Linux has shown. One that has vanished stays for as long as the node has a fault."""
+    versions: SoftwareVersions = field(default_factory=SoftwareVersions)
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ class Condition:
     checked_at: float | None = None
     warnings: tuple[str, ...] = ()
     scheduler: SchedulerReading | None = None
+    behind: tuple[str, ...] | None = None
+    """The roles whose variables or files differ from what it last got. None if that is not known."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def condition_json(of: Condition) -> Document:
         "checked_at": of.checked_at and iso_time(of.checked_at),
         "warnings": list(of.warnings),
         "scheduler": seen and {"state": seen.state, "reason": seen.reason, "read_at": iso_time(seen.at)},
+        "behind": None if of.behind is None else list(of.behind),
     }
 
 
@@ -27,7 +28,9 @@ def with_conditions(output: Output, conditions: Mapping[str, Condition], now: fl
     """The table goes before the last line, which is the total."""
     for node in output.document["nodes"]:
         node |= condition_json(conditions[node["name"]])
-    return replace(output, lines=[*output.lines[:-1], *_rows(conditions, now), *output.lines[-1:]])
+    return replace(
+        output, lines=[*output.lines[:-1], *_rows(conditions, now), *_behind(conditions), *output.lines[-1:]]
+    )
 
 
 def _rows(conditions: Mapping[str, Condition], now: float) -> list[str]:
@@ -45,3 +48,9 @@ def _rows(conditions: Mapping[str, Condition], now: float) -> list[str]:
         checked = f"{duration(max(now - oldest, 0))} ago" if oldest else "never"
         rows.append((len(names), fit, checked, state, fold(names), warnings))
     return [*table([("COUNT", "FIT", "CHECKED", "SCHEDULER", "NODES", "WARNINGS"), *rows]), ""]
+
+
+def _behind(conditions: Mapping[str, Condition]) -> list[str]:
+    alike = grouped((name, ", ".join(each.behind)) for name, each in conditions.items() if each.behind)
+    lines = [f"Behind on {roles}: {fold(names)}" for roles, names in alike.items()]
+    return [*lines, "`rackctl software plan` shows what has changed.", ""] if lines else []

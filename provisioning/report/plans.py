@@ -24,6 +24,7 @@ _ACTIONS = {
     "off": "Power off",
     "cycle": "Power cycle",
     "ready": "Skip, already ready",
+    "up to date": "Skip, up to date",
     "drained": "Skip, drained by somebody else",
     "in service": "Skip, already in service",
     "known": "Skip, already managed by rackctl",
@@ -45,11 +46,16 @@ def actions(planned: Mapping[str, str], *more_lines: str) -> Output:
     return Output({"plan": planned}, [*table(rows), *more_lines])
 
 
-def configure(planned: Mapping[str, str], request: ConfigureRequest) -> Output:
+def configure(
+    planned: Mapping[str, str], request: ConfigureRequest, roles: Mapping[str, Sequence[str]] | None = None
+) -> Output:
     lines = [f"Only tasks with the tags: {', '.join(request.tags)}"] if request.tags else []
     lines += [f"With {name}={text}" for name, text in request.variables.items()]
     lines += ["The roles may reboot these nodes, and restart their drivers and Docker."] if request.in_service else []
-    return actions(planned, *lines)
+    alike = grouped((name, ", ".join(each)) for name, each in (roles or {}).items() if each)
+    output = actions(planned, *(f"Changed for {fold(names)}: {each}" for each, names in alike.items()), *lines)
+    output.document.update({} if roles is None else {"roles": roles})
+    return output
 
 
 def bring_up(plan: BringUpPlan, found: Sequence[NodeStatus] = ()) -> Output:

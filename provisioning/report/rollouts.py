@@ -1,4 +1,4 @@
-"""The output of `rackctl firmware` and `rackctl bios`."""
+"""The output of `rackctl firmware`, `bios` and `software`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import yaml
 
 from provisioning.model.findings import Finding
 from provisioning.model.names import expand, fold
-from provisioning.model.rollout import CANARY_WAVE, RolloutNode, RolloutStage
+from provisioning.model.rollout import CANARY_WAVE, Group, RolloutNode, RolloutPlan, RolloutStage
+from provisioning.model.software import EVERYTHING, NOT_RECORDED
 from provisioning.report import fabric, fleet
 from provisioning.report.terminal import (
     Document,
@@ -34,6 +35,10 @@ if TYPE_CHECKING:
     from provisioning.workflows.rollout.status import RolloutStatus
 
 
+_HEADINGS = {"software": ("Up to date", "Not updated"), "rollback": ("As before already", "Cannot go back")}
+_MOST_INPUTS = 8
+
+
 def plan(planned: Planned, file: Path | None = None) -> Output:
     return per_node(
         ((name, {}, found) for name, found in planned.left_out.items()),
@@ -51,16 +56,15 @@ def _plan_lines(planned: Planned) -> list[str]:
         if not (names := [name for name in expand(group.nodes) if name in left]):
             continue
         cycles = f", AC cycles: {group.ac_cycles}" if group.ac_cycles else ""
-        use = "in service" if group.in_service else "not in service"
+        use = ("in service" if group.drains else "not drained") if group.in_service else "not in service"
         lines.append(f"{fold(names)} ({len(names)}, {group.model}, {use}; reboots: {group.reboots}{cycles})")
-        rows = [
-            (each.component, each.was, "->", each.to, each.activation, "DOWNGRADE" * each.downgrade)
-            for each in group.changes
-        ]
-        lines += [f"    {row}" for row in table(rows) or ["Nothing to change. It is only checked and resumed."]]
-    lines += [f"As the profile says: {plan.current}"] if plan.current else []
+        rows = _change_lines(group) or ["Nothing to change. It is only checked and resumed."]
+        lines += [f"    {row}" for row in rows]
+    is_current, is_unfixed = _HEADINGS.get(plan.kind, ("As the profile says", "No package fixes"))
+    lines += [f"{is_current}: {plan.current}"] if plan.current else []
     lines += [f"Left out: {each.nodes}: {each.reason}" for each in plan.left_out]
-    lines += [f"No package fixes: {each.nodes}: {each.reason}" for each in plan.cannot_mend]
+    lines += [f"{is_unfixed}: {each.nodes}: {each.reason}" for each in plan.cannot_mend]
+    lines += [f"Halted until you apply a plan with --go-on: {', '.join(plan.halted)}"] if plan.halted else []
     lines += [f"Dealt with in an earlier run: {fold(ended)}"] if (ended := groups.keys() - set(left)) else []
     if not left:
         return [*lines, "There is nothing to do."]
@@ -76,6 +80,45 @@ def _plan_lines(planned: Planned) -> list[str]:
     ]
 
 
+def _change_lines(group: Group) -> list[str]:
+    versions = [each for each in group.changes if not each.role]
+    rows = [
+        (
+            each.component,
+            each.was,
+            "->",
+            each.to,
+            each.activation,
+            "DOWNGRADE" * each.downgrade or "security" * each.is_security_update,
+        )
+        for each in versions
+    ]
+    return [*table(rows), *(f"Role {each}: {_what_differs(group, each)}" for each in group.roles)]
+
+
+def _what_differs(group: Group, role: str) -> str:
+    changes = [each for each in group.changes if each.role == role]
+    names = [each.component.removeprefix(f"{role}: ") for each in changes]
+    if names == [EVERYTHING]:
+        return "its last run is not recorded" if changes[0].was == NOT_RECORDED else "new"
+    more = f", and {len(names) - _MOST_INPUTS} more" if len(names) > _MOST_INPUTS else ""
+    return ", ".join(names[:_MOST_INPUTS]) + more or "runs again with the same variables"
+
+
+def after_rollback(output: Output, plan: RolloutPlan) -> Output:
+    """What the profiles must say, or the next plan would bring the change back."""
+    edits = {(each.profile, change.component): change.to for each in plan.groups for change in each.changes}
+    lines = [f"Cannot go back: {each.nodes}: {each.reason}" for each in plan.cannot_mend if plan.groups]
+    for profile in dict.fromkeys(profile for profile, _ in edits):
+        listed = ", ".join(f"{name} to {to}" for (of, name), to in edits.items() if of == profile)
+        lines.append(
+            f"In the profile {profile}, set {listed}, or delete those entries. Until then the nodes differ from it."
+        )
+    listed_edits = [{"profile": profile, "component": name, "to": to} for (profile, name), to in edits.items()]
+    more = {"profile_changes": listed_edits, "cannot_go_back": [each.model_dump() for each in plan.cannot_mend]}
+    return Output(output.document | more, [*output.lines, *lines], output.has_problems or bool(plan.cannot_mend))
+
+
 def _waves(nodes: int, widest: int) -> str:
     sizes: list[int] = []
     while nodes > 0 and (size := 2 << len(sizes)) < widest:
@@ -87,7 +130,7 @@ def _waves(nodes: int, widest: int) -> str:
 
 def status(rollout: RolloutStatus, left_out: Mapping[str, Sequence[Finding]]) -> Output:
     if (planned := rollout.plan) is None:
-        none = "There has been no rollout. `rackctl firmware plan` plans one."
+        none = "There has been no rollout. `rackctl firmware plan` or `rackctl software plan` plans one."
         return per_node((), [none], rollout=None, drained=[], findings=[])
     in_order = sorted(rollout.nodes, key=lambda each: (-list(RolloutStage).index(each.stage), each.wave or 0))
     groups = grouped((each.name, _stage_of(each)) for each in in_order)
@@ -95,8 +138,8 @@ def status(rollout: RolloutStatus, left_out: Mapping[str, Sequence[Finding]]) ->
     counts = Counter(each.stage for each in rollout.nodes)
     total = ", ".join(f"{counts[stage]} {stage}" for stage in RolloutStage if counts[stage]) or "no node"
     state = f" Halted, since {rollout.halted}." if rollout.halted else " It is running." * rollout.is_running
-    summary = f"The {planned.kind} rollout of {planned.made}: {total}.{state}"
-    below = [*fabric.finding_lines(rollout.findings), "", summary]
+    summary = f"The {planned.kind}{' rollout' * (planned.kind != 'rollback')} of {planned.made}: {total}.{state}"
+    below = [*fabric.finding_lines(rollout.findings), "", summary, *filter(None, [rollout.way_back])]
     if rollout.drained and not rollout.is_running:
         below.append(f"Still drained: {fold(rollout.drained)}. `rackctl why NODE` says how to return one to service.")
     deferred = (RolloutNode(name, RolloutStage.DEFERRED, findings=tuple(found)) for name, found in left_out.items())
@@ -106,6 +149,7 @@ def status(rollout: RolloutStatus, left_out: Mapping[str, Sequence[Finding]]) ->
         below,
         rollout={"kind": planned.kind, "made": planned.made, "running": rollout.is_running, "halted": rollout.halted},
         drained=list(rollout.drained),
+        way_back=rollout.way_back,
         findings=findings_json(rollout.findings),
     )
 

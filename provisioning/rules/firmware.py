@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from provisioning.model.baseline import Activation, FirmwareVersion, Release
+from provisioning.model.baseline import Activation, FirmwareVersion, PreviousFirmware, Release
 from provisioning.model.changes import Flash, UpdateOrder
 from provisioning.model.findings import Finding
 from provisioning.model.hardware import Firmware, FirmwareKind
@@ -33,17 +33,36 @@ def _differing(installed: Sequence[Firmware], wanted: FirmwareVersion) -> list[F
     return [each for each in installed if wanted.covers(each) and compare(each.version or "", wanted.version) != 0]
 
 
-def flashes_for(installed: Sequence[Firmware], baseline: Sequence[FirmwareVersion]) -> list[Flash]:
+def flashes_for(
+    installed: Sequence[Firmware], baseline: Sequence[FirmwareVersion], kept: Sequence[PreviousFirmware] = ()
+) -> list[Flash]:
+    """`kept` serve for a version that has no package."""
     flashes = []
     for wanted in baseline:
         devices = tuple(each for each in _differing(installed, wanted) if each.updateable)
+        # One package goes to every device that it fits, so a single newer one makes it a downgrade.
+        may_downgrade = any(compare(each.version or "", wanted.version) != -1 for each in devices)
+        activation: Activation = wanted.activation or ("immediate" if _is(devices, FirmwareKind.BMC) else "reboot")
+        order = next((own for kind, own in _OWN_ORDERS.items() if _is(devices, kind)), _ORDERS[activation])
         if devices and wanted.package:
-            # One package goes to every device that it fits, so a single newer one makes it a downgrade.
-            may_downgrade = any(compare(each.version or "", wanted.version) != -1 for each in devices)
-            activation: Activation = wanted.activation or ("immediate" if _is(devices, FirmwareKind.BMC) else "reboot")
-            order = next((own for kind, own in _OWN_ORDERS.items() if _is(devices, kind)), _ORDERS[activation])
             flashes.append(Flash(wanted, devices, activation, order, may_downgrade))
+        elif devices:
+            ways_back = _previous_entries(devices, wanted, kept)
+            flashes += (Flash(wanted, of, activation, order, may_downgrade, entry) for entry, of in ways_back.items())
     return sorted(flashes, key=lambda each: each.order)
+
+
+def _previous_entries(
+    devices: Sequence[Firmware], wanted: FirmwareVersion, kept: Sequence[PreviousFirmware]
+) -> dict[PreviousFirmware, tuple[Firmware, ...]]:
+    """None unless every device can go back. The ports of an adapter are listed apart, and share their firmware."""
+    units: dict[str, list[Firmware]] = {}
+    for each in devices:
+        units.setdefault(each.id.partition("-")[0] if is_adapter(each) else each.id, []).append(each)
+    fitting = {each.device: each for each in kept if compare(each.version, wanted.version) == 0}
+    entries = [next((fitting[each.id] for each in of if each.id in fitting), None) for of in units.values()]
+    found = {entry: tuple(of) for entry, of in zip(entries, units.values(), strict=True) if entry}
+    return found if all(entries) else {}
 
 
 def judge_overlaps(installed: Sequence[Firmware], baseline: Sequence[FirmwareVersion]) -> Iterator[Finding]:

@@ -164,7 +164,22 @@ def _another_server(node: Node, record: Record) -> Refusal | None:
 def _unfinished_rollout(_node: Node, record: Record) -> Refusal | None:
     if not _is_kept_by_a_rollout(record):
         return None
-    return Refusal(Obstacle.ROLLOUT, "it is part of an unfinished rollout", finding("rollout.under_way").advice)
+    advice = _for_its_rollout(record, finding("rollout.under_way").advice)
+    return Refusal(Obstacle.ROLLOUT, "it is part of an unfinished rollout", advice)
+
+
+def _failed_in_a_rollout(record: Record) -> Refusal:
+    return Refusal(Obstacle.ROLLOUT, "it has failed in a rollout", f"Run `{_skip_command(record)}` first.")
+
+
+def _skip_command(record: Record) -> str:
+    return _for_its_rollout(record, "rackctl firmware skip NODE")
+
+
+def _for_its_rollout(record: Record, advice: str) -> str:
+    return (
+        advice.replace("rackctl firmware", "rackctl software") if record.state.maintenance.is_for_software else advice
+    )
 
 
 def _not_ready(reason: str) -> Refusal:
@@ -187,7 +202,7 @@ def _not_configurable(_node: Node, record: Record) -> Refusal | None:
 def _not_adoptable(_node: Node, record: Record) -> Refusal | None:
     status, state = record.status, record.state
     if not state.was_ready and (state.maintenance.failure or state.maintenance.drained):
-        return Refusal(Obstacle.ROLLOUT, "it has failed in a rollout", "Run `rackctl firmware skip NODE` first.")
+        return _failed_in_a_rollout(record)
     if status.state is State.HELD and any(each.cause == "node.in_use_in_maas" for each in status.findings):
         return None
     if state.reprovision:
@@ -225,7 +240,7 @@ def _left_to_configure(_node: Node, record: Record) -> Refusal | None:
 
 def _not_left_in_service(_node: Node, record: Record) -> Refusal | None:
     if is_in_a_rollout(record):
-        return Refusal(Obstacle.ROLLOUT, "it has failed in a rollout", "Run `rackctl firmware skip NODE` first.")
+        return _failed_in_a_rollout(record)
     if record.state.reprovision:
         return _not_ready("a `reimage` or `accept` of it is unfinished")
     return None if record.state.was_ready else _not_ready("it has never been ready")
@@ -314,7 +329,9 @@ def present_status(node: Node, record: Record) -> NodeStatus:
         found = replace(finding("site.change_unfinished", leaving.reason), advice=leaving.advice)
         return replace(status, state=State.HELD, findings=(found, *status.findings), detail="")
     if (cause := _under_way(record)) is not None:
-        status = replace(status, findings=(*status.findings, finding(cause, "it is being taken out of service")))
+        found = finding(cause, "it is being taken out of service")
+        found = replace(found, advice=_for_its_rollout(record, found.advice))
+        status = replace(status, findings=(*status.findings, found))
     if state.operator_drain:
         drained = finding("node.drained", f"drained by an operator: {state.operator_drain.reason}")
         status = replace(status, findings=(*status.findings, drained))
@@ -380,7 +397,7 @@ def retest_commands(record: Record) -> list[str]:
     status, state = record.status, record.state
     retests = {each.retest for each in with_symptoms(status.findings) if each.blocks}
     up = ["rackctl reimage NODE --wipe-data" if unfinished_wipe(record) else "rackctl up NODE"]
-    commands = ["rackctl firmware skip NODE"] if state.maintenance.failure or _is_kept_by_a_rollout(record) else []
+    commands = [_skip_command(record)] if state.maintenance.failure or _is_kept_by_a_rollout(record) else []
     is_at_configure = state.was_ready and status.step == CONFIGURE
     is_configured_first = is_at_configure and not _may_be_off(status)
     commands += ["rackctl configure NODE"] if is_configured_first else []

@@ -1,7 +1,8 @@
 """Judges a rollout: what its nodes wait for, when it halts, which changes stay halted, and mixed firmware."""
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from provisioning.model.findings import Finding
 from provisioning.model.names import fold
@@ -9,6 +10,9 @@ from provisioning.model.profile import Profile
 from provisioning.model.rollout import (
     CANARY_WAVE,
     UNDER_WAY,
+    Group,
+    KindName,
+    PlannedChange,
     Rollout,
     RolloutNode,
     RolloutPlan,
@@ -17,10 +21,59 @@ from provisioning.model.rollout import (
     names_in,
     share_of,
 )
+from provisioning.model.software import NOT_RECORDED
 from provisioning.model.tickets import FailedChange, VersionChange
 from provisioning.rules.causes import finding
 
-_AFTER_THE_CHANGE = ("verify", "resume", "soak")
+_AFTER_THE_CHANGE = ("verify", "load", "resume", "soak")
+_ROLLBACK = "rackctl firmware rollback NODE"
+
+
+@dataclass(frozen=True)
+class Commands:
+    """Those that messages name, for one kind of rollout."""
+
+    go_on: str
+    retry: tuple[str, ...]
+    undo: tuple[str, ...] = (_ROLLBACK,)
+    before_undo: str = ""
+    skip: str = "rackctl firmware skip NODE"
+
+    @property
+    def way_back(self) -> str:
+        return f"{self.before_undo}{', and ' * bool(self.before_undo)}run {_in_turn(self.undo)}"
+
+
+COMMANDS: Mapping[KindName, Commands] = {
+    "firmware": Commands("rackctl firmware apply", ("rackctl firmware plan NODE", "rackctl firmware apply --go-on")),
+    "bios": Commands("rackctl bios apply", ("rackctl bios apply NODE --go-on",)),
+    "rollback": Commands("rackctl firmware apply --resume", (_ROLLBACK,), ()),
+    "software": Commands(
+        "rackctl software apply",
+        ("rackctl software plan NODE", "rackctl software apply --go-on"),
+        ("rackctl software plan NODE", "rackctl software apply"),
+        "put the variables and roles back as they were",
+        "rackctl software skip NODE",
+    ),
+}
+
+
+def _in_turn(commands: Sequence[str]) -> str:
+    return " and then ".join(f"`{each}`" for each in commands)
+
+
+def _commands_for(plan: RolloutPlan, names: Collection[str]) -> Commands:
+    """Nothing goes back from going back, or from a security update: a distribution soon drops the older package."""
+    groups = plan.group_by_node
+    can_be_undone = any(not (each.undoes or each.is_security_update) for name in names for each in groups[name].changes)
+    return COMMANDS[plan.kind] if can_be_undone else replace(COMMANDS[plan.kind], undo=())
+
+
+def way_back(rollout: Rollout) -> str | None:
+    """For all the nodes that the rollout has changed."""
+    changed = rollout.changes_made()
+    commands = _commands_for(rollout.plan, changed)
+    return f"To go back, {commands.way_back}.".replace("NODE", shlex.quote(fold(changed))) if commands.undo else None
 
 
 def reason_to_halt(rollout: Rollout, failed: RolloutNode, policy: RolloutPolicy) -> str | None:
@@ -33,25 +86,33 @@ def reason_to_halt(rollout: Rollout, failed: RolloutNode, policy: RolloutPolicy)
     return None
 
 
-def failed_change(plan: RolloutPlan, entry: RolloutNode, retry: str, undo: Sequence[str]) -> FailedChange:
+def failed_change(plan: RolloutPlan, entry: RolloutNode) -> FailedChange:
     """A retest alone would fail again on a node that the change has broken, and so would the same change."""
-    group = plan.group_by_node[entry.name]
+    group, commands = plan.group_by_node[entry.name], _commands_for(plan, [entry.name])
     files = {str(each): each.package for each in plan.packages.get(group.profile, ())}
-    changes = tuple(VersionChange(each.component, each.was, each.to, files.get(str(each))) for each in group.changes)
-    skip, is_canary = "`rackctl firmware skip NODE` and then `rackctl up NODE`", entry.wave == CANARY_WAVE
-    if not (changes and entry.step in _AFTER_THE_CHANGE):
-        return FailedChange(changes, is_canary, f"To try it again: {retry}. To give the change up: {skip}.")
+    changes = tuple(VersionChange(each.component, each.was, each.to, files.get(str(each))) for each in _suspects(group))
+    skip, is_canary = _in_turn([commands.skip, "rackctl up NODE"]), entry.wave == CANARY_WAVE
+    if not (commands.undo and entry.step in _AFTER_THE_CHANGE):
+        give_up = commands.way_back if commands.undo else f"run {skip}"
+        return FailedChange(
+            changes, is_canary, f"To try it again, run {_in_turn(commands.retry)}. To give the change up, {give_up}."
+        )
     way_out = (
-        "The change is in effect. To undo it, put what the node had before into its profile, and run "
-        f"{' and then '.join(f'`{each}`' for each in undo)}. If the fault had another cause and is repaired: {skip}."
+        f"The change is in effect. To undo it, {commands.way_back}. "
+        f"If the fault had another cause and is repaired, run {skip}."
     )
-    return FailedChange(changes, is_canary, way_out, tuple(undo))
+    return FailedChange(changes, is_canary, way_out, commands.undo, commands.before_undo)
+
+
+def _suspects(group: Group) -> Sequence[PlannedChange]:
+    """A role whose last run was not recorded may well change nothing."""
+    return [each for each in group.changes if each.was != NOT_RECORDED] or group.changes
 
 
 def explained(rollout: Rollout, *, is_running: bool, stalled: str | None = None) -> list[RolloutNode]:
     """With a reason on each node that has not ended."""
     canaries = [each.name for each in rollout.nodes if each.wave == CANARY_WAVE and each.stage in UNDER_WAY]
-    apply = f"rackctl {rollout.plan.kind} apply"
+    apply = COMMANDS[rollout.plan.kind].go_on
 
     def explain(entry: RolloutNode) -> RolloutNode:
         if entry.stage is RolloutStage.WAITING and is_running and not rollout.halted:
@@ -89,17 +150,17 @@ def judge_adapters(rollout: Rollout, profile_by_node: Mapping[str, str | None]) 
             yield finding("firmware.mixed", f"{adapter} is on {fold(new)}", *others, part=adapter)
 
 
-def changes_of(plan: RolloutPlan, names: Collection[str] = ()) -> set[str]:
-    """Those of the named nodes, or of all."""
-    groups = plan.group_by_node
-    return {str(change) for name in names or groups for change in groups[name].changes}
+def changes_of(plan: RolloutPlan) -> set[str]:
+    return {*plan.halted, *(str(change) for group in plan.groups for change in group.changes)}
 
 
 def halted_changes(present: Rollout | None, earlier: Mapping[str, str]) -> dict[str, str]:
-    """Each with the reason."""
+    """Each with the reason. A node that still fails after going back says nothing against what it had before."""
     if present is None or present.halted is None:
         return dict(earlier)
-    return {**earlier, **dict.fromkeys(changes_of(present.plan, present.names(RolloutStage.FAILED)), present.halted)}
+    groups = present.plan.group_by_node
+    failed = (each for name in present.names(RolloutStage.FAILED) for each in _suspects(groups[name]))
+    return {**earlier, **{str(each): present.halted for each in failed if not each.undoes}}
 
 
 def halted_in(profile: Profile, halted: Mapping[str, str]) -> list[str]:

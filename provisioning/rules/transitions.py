@@ -1,6 +1,6 @@
 """Every change of a node's record. Each takes the record and returns the next, which `workflows.node.state` stores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from provisioning.model.node_state import (
     Retirement,
     Wipe,
 )
+from provisioning.model.software import AppliedRoles
 from provisioning.model.status import CONFIGURE, FIRST_STEP, LAST_STEP, STEP_NAMES, VERIFY, NodeStatus, State
 from provisioning.model.triage import Remediation
 from provisioning.rules.causes import DRIFT, finding
@@ -101,6 +102,7 @@ def system_given_up(record: Record) -> Record:
         installation_id=None,
         address=None,
         is_configured=False,
+        roles=AppliedRoles(),
         owes_configure=False,
         lock=None,
     )
@@ -109,8 +111,21 @@ def system_given_up(record: Record) -> Record:
 def adopted(record: Record, address: str, macs: Sequence[str]) -> Record:
     """Left at verify, so that `up` checks a node whose adoption was killed here."""
     record = _with(claimed(record), was_ready=True, awaits_roles=True, macs=list(macs), address=address)
-    record = _with(record, attempt={}, deploy_requested=False, reprovision=None, retesting=None)
+    record = _with(record, attempt={}, deploy_requested=False, reprovision=None, retesting=None, roles=AppliedRoles())
     return replace(record, status=NodeStatus(record.status.name, VERIFY))
+
+
+def roles_begun(record: Record, names: Iterable[str]) -> Record:
+    """A run that breaks off leaves a node with neither the old inputs nor the new."""
+    applied = record.state.roles
+    return _with(record, roles=replace(applied, unfinished=sorted({*applied.unfinished, *names})))
+
+
+def roles_finished(record: Record, fingerprints: Mapping[str, str], all_roles: Collection[str]) -> Record:
+    applied = record.state.roles
+    known = {name: each for name, each in {**applied.fingerprints, **fingerprints}.items() if name in all_roles}
+    unfinished = [each for each in applied.unfinished if each in all_roles and each not in fingerprints]
+    return _with(record, roles=AppliedRoles(known, unfinished))
 
 
 def roles_applied(record: Record, *, is_whole: bool) -> Record:
@@ -371,7 +386,8 @@ def refit_ordered(record: Record, macs: Sequence[str], *, discards_record: bool)
     return moved(record, NodeStatus(record.status.name))
 
 
-def rollout_joined(record: Record) -> Record:
+def rollout_joined(record: Record, *, is_for_software: bool) -> Record:
+    record = rollout_progressed(record, is_for_software=is_for_software, software_phase=None)
     return _with(record, bmc_update=record.state.bmc_update.for_a_new_attempt())
 
 
@@ -460,6 +476,7 @@ def restored(record: Record) -> Record:
     record = _with(
         _keeping_configure_due(record),
         is_restored=True,
+        roles=AppliedRoles(),
         reprovision=None,
         remediation_due=None,
         attempt={},

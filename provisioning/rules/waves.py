@@ -22,12 +22,14 @@ class Candidate:
     wave: int | None = None
     is_unfit: bool = False
     """It had a fault before its change, which could hide what the change did."""
+    drains: bool = True
 
 
 def candidate(node: Node, group: Group) -> Candidate:
     """Nodes without a rack are not known to share one."""
-    needs = frozenset((group.model, group.profile, str(change)) for change in group.changes)
-    return Candidate(node.name, node.rack.lower() if node.rack else f"\n{node.name}", needs, group.in_service)
+    needs = frozenset((group.model, group.profile, str(each)) for each in group.changes or group.roles)
+    rack = node.rack.lower() if node.rack else f"\n{node.name}"
+    return Candidate(node.name, rack, needs, group.in_service, drains=group.drains)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Availability:
     planned_canaries: Set[str] = frozenset()
     serving: Set[str] = frozenset()
     """Those of `down` that have failed or are held, and that the scheduler still gives jobs."""
+    to_take_back: Set[str] = frozenset()
+    """Those of `down` that have failed in a rollout, if this one goes back. They go first, and so make room."""
 
 
 def choose_canaries(candidates: Sequence[Candidate], fleet: Availability) -> list[Candidate]:
@@ -50,9 +54,10 @@ def choose_canaries(candidates: Sequence[Candidate], fleet: Availability) -> lis
     tried = Counter(need for each in proving for need in each.needs)
     left, chosen = [each for each in candidates if each.stage is RolloutStage.WAITING], []
 
-    def worth(each: Candidate) -> tuple[bool, bool, bool, bool, int]:
+    def worth(each: Candidate) -> tuple[int, ...]:
         untried = sum(tried[need] < fleet.policy.canaries for need in each.needs)
-        return (untried > 0, each.name in fleet.planned_canaries, each.name not in fleet.down, each.in_service, untried)
+        preferred = each.name in fleet.planned_canaries, each.name in fleet.to_take_back, each.name not in fleet.down
+        return untried > 0, *preferred, each.in_service, untried
 
     while left and (best := max(map(worth, left)))[0]:
         chosen.append(canary := next(_idle_first((each for each in left if worth(each) == best), fleet)))
@@ -106,11 +111,15 @@ def admit(candidates: Sequence[Candidate], fleet: Availability) -> tuple[int, li
 
 
 def _within_limits(queue: Sequence[Candidate], under_way: Sequence[Candidate], fleet: Availability) -> Iterator[str]:
-    out = [each for each in under_way if each.in_service and each.stage is RolloutStage.WORKING]
+    working = [each for each in under_way if each.in_service and each.stage is RolloutStage.WORKING]
+    out, at_once = [each for each in working if each.drains], len(working)
     unavailable, in_rack = {*fleet.down, *(each.name for each in out)}, Counter(each.rack for each in out)
     serving = set(fleet.serving) - {each.name for each in out}
 
     def fits(each: Candidate) -> bool:
+        if not each.drains:
+            # It takes no node from the users, unless the change is bad.
+            return at_once < max(fleet.budget, 1)
         if each.name in serving:
             # It counts against the budget already, and yet draining it takes a node from the users.
             affordable = len(unavailable - serving) < fleet.budget
@@ -119,7 +128,8 @@ def _within_limits(queue: Sequence[Candidate], under_way: Sequence[Candidate], f
         return not each.in_service or (affordable and in_rack[each.rack] < fleet.policy.max_per_rack)
 
     for each in filter(fits, _idle_first(filter(fits, queue), fleet)):
-        if each.in_service:
+        at_once += each.in_service
+        if each.in_service and each.drains:
             unavailable.add(each.name)
             serving.discard(each.name)
             in_rack[each.rack] += 1

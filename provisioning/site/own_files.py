@@ -18,6 +18,7 @@ from provisioning.site.secrets import SecretReference
 
 _USUAL = (
     *("site.yml", "profiles", "cloud-init.yml.j2", "*-plan.yml", "hosts", "ansible.cfg", ".gitignore"),
+    *("requirements.yml", "collections/requirements.yml"),
     *("group_vars", "host_vars", "roles", "playbooks", "files", "templates", "tasks", "handlers", "vars", "library"),
 )
 _NEVER = {".git", "__pycache__"}

@@ -22,12 +22,22 @@ def default_path(folder: Path, kind: KindName) -> Path:
     return folder / f"{kind}-plan.yml"
 
 
+def _drop_if_empty(entry: dict[str, object], *keys: str) -> None:
+    for key in (each for each in keys if not entry[each]):
+        del entry[key]
+
+
 def write_plan(path: Path, plan: RolloutPlan) -> None:
     if path.exists() and not read_text(path).startswith(_HEADING.format(kind=plan.kind)):
         raise RackctlError(f"{path} exists, and is not a plan. Name another file with --out.")
     document = plan.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"values"})
-    for entry in (each for listed in document["packages"].values() for each in listed if not each["ids"]):
-        del entry["ids"]
+    for entry in (each for listed in document["packages"].values() for each in listed):
+        _drop_if_empty(entry, "ids")
+    for group in document["groups"]:
+        _drop_if_empty(group, "roles")
+        for change in group["changes"]:
+            _drop_if_empty(change, "is_security_update", "undoes")
+    _drop_if_empty(document, "halted")
     scratch = path.with_name(f".{path.name}.part")
     text = yaml.safe_dump(document, sort_keys=False, width=120, allow_unicode=True)
     scratch.write_text(_EXPLANATION.format(kind=plan.kind) + text, "utf-8")

@@ -1,5 +1,6 @@
-"""Makes a new site from the example."""
+"""Makes a new site, or a new role in a site, from the examples."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from provisioning.model.errors import RackctlError
 from provisioning.site import bundled
 
 _COPIED = ("site.yml", "nodes.csv", "cloud-init.yml.j2", "rackctl-watch.service", "profiles/*.yml", "group_vars/*.yml")
+_NEW_ROLE = Path(__file__).with_name("new_role")
 _IGNORED = """\
 .rackctl/
 report/
@@ -23,6 +25,18 @@ def create_site(folder: Path) -> dict[str, bool]:
     examples = [path for pattern in _COPIED for path in sorted(bundled.EXAMPLE_SITE.glob(pattern))]
     files = {str(path.relative_to(bundled.EXAMPLE_SITE)): path.read_text() for path in examples}
     return _write_missing(folder, files | {".gitignore": _IGNORED}) | add_ansible_files(folder)
+
+
+def create_role(site: Path, name: str) -> dict[str, bool]:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise RackctlError(f"'{name}' is no name for a role. Use small letters, digits and _, as in site_motd.")
+    if not (site / "site.yml").exists():
+        raise RackctlError(f"{site} holds no site. Make one with `rackctl init`, or name it with --site.")
+    if (site / "roles" / name).exists() or (bundled.ROLES / name).exists():
+        raise RackctlError(f"The site or rackctl has a role {name} already. Choose another name.")
+    examples = {path.relative_to(_NEW_ROLE): path.read_text() for path in sorted(_NEW_ROLE.rglob("*.yml"))}
+    files = {f"roles/{name}/{place}": text.replace(_NEW_ROLE.name, name) for place, text in examples.items()}
+    return _write_missing(site, files)
 
 
 def add_ansible_files(folder: Path) -> dict[str, bool]:

@@ -337,6 +337,11 @@ class BurnIn(Section):
     dcgm_deadline: Seconds = 7200
 
 
+class Software(Section):
+    load_seconds: float = Field(default=120, ge=0, le=86400)
+    max_slowdown: Share = 0.05
+
+
 class Watch(Section):
     interval: Seconds = 300
     silent_for: Seconds = 120
@@ -364,6 +369,7 @@ class Settings(Section):
     polling: Polling = Polling()
     scheduler: Scheduler = Scheduler()
     rollout: RolloutPolicy = RolloutPolicy()
+    software: Software = Software()
     health: Health = Health()
     burn_in: BurnIn = BurnIn()
     watch: Watch = Watch()

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cache, cached_property
@@ -13,11 +13,10 @@ import yaml
 
 from provisioning.model.errors import RackctlError
 from provisioning.site import bundled
+from provisioning.site.ansible_files import SUFFIXES, VAULT, entries, read_for, variable_files
 from provisioning.site.folder import Site
 from provisioning.site.text_file import read_text
 
-# Ansible reads the first of these that is there, and no other.
-_SUFFIXES = ("", ".yml", ".yaml", ".json")
 _USES_VARIABLES = (".yml", ".yaml", ".j2")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -45,27 +44,27 @@ class _Check:
         self._site, self.found = site, Mistakes()
 
     def folder(self, name: str, kind: str, owners: Collection[str]) -> None:
-        for path in _entries(self._site.folder / name):
-            place, owner = f"{name}/{path.name}", path.stem if path.suffix in _SUFFIXES else path.name
+        for path in entries(self._site.folder / name):
+            place, owner = f"{name}/{path.name}", path.stem if path.suffix in SUFFIXES else path.name
             if owner not in owners:
                 self._without_an_owner(path, place, kind, owners)
-            elif (first := _read_for(path.parent, owner)) and first != path:
+            elif (first := read_for(path.parent, owner)) and first != path:
                 self.found.certain.append(f"{place} is not read, since Ansible takes {name}/{first.name}. Merge them.")
             else:
-                for file in _files(path):
+                for file in variable_files(path):
                     self._file(file)
 
     def _without_an_owner(self, path: Path, place: str, kind: str, owners: Collection[str]) -> None:
         stem = path.name.partition(".")[0]
-        is_a_copy = path.suffix not in _SUFFIXES and stem in owners and _read_for(path.parent, stem)
+        is_a_copy = path.suffix not in SUFFIXES and stem in owners and read_for(path.parent, stem)
         if is_a_copy or stem.lower() == "readme":
             return
         written = (path.name, path.stem, stem)
         meant = next((each for text in written for each in sorted(owners) if _is_that_owner(text, each)), None)
         # A file may have been given another suffix to switch it off.
-        if meant and (path.is_dir() or path.suffix.lower() in (*_SUFFIXES, ".txt")):
+        if meant and (path.is_dir() or path.suffix.lower() in (*SUFFIXES, ".txt")):
             name = meant if path.is_dir() else f"{meant}.yml"
-            remedy = f"Merge it into {first.name}" if (first := _read_for(path.parent, meant)) else f"Call it {name}"
+            remedy = f"Merge it into {first.name}" if (first := read_for(path.parent, meant)) else f"Call it {name}"
             self.found.certain.append(f"{place} fits no {kind}, so it is not read. {remedy}.")
         else:
             self.found.possible.append(
@@ -112,27 +111,9 @@ class _Check:
         return words
 
 
-def _entries(folder: Path) -> list[Path]:
-    """Without those that Ansible takes for an editor's."""
-    found = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [each for each in found if not each.name.startswith(".") and not each.name.endswith("~")]
-
-
-def _read_for(folder: Path, owner: str) -> Path | None:
-    return next(filter(Path.exists, (folder / f"{owner}{suffix}" for suffix in _SUFFIXES)), None)
-
-
-def _files(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    for each in _entries(path):
-        if each.suffix in _SUFFIXES:
-            yield from _files(each)
-
-
 def _names_in(text: str) -> list[str]:
     """No value is built, so Ansible's own tags do no harm. An encrypted file shows no name."""
-    if text.startswith("$ANSIBLE_VAULT"):
+    if text.startswith(VAULT):
         return []
     try:
         return list(dict(json.loads(text)))

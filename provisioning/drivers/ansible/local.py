@@ -112,4 +112,5 @@ def _run(playbook: Playbook, folder: str, forks: int, events: Events, cancel: th
 
 def _environment(inherited: Mapping[str, str], playbook: Playbook) -> dict[str, str]:
     path = os.pathsep.join([inherited.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-    return invocation.environment(inherited, playbook) | {"PATH": path}
+    collections = os.pathsep.join(map(str, SiteConfig(playbook.site_folder).collection_folders()))
+    return invocation.environment(inherited, playbook) | {"PATH": path, "ANSIBLE_COLLECTIONS_PATH": collections}

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from provisioning.drivers.ansible import invocation
+from provisioning.drivers.ansible.collections import collections_to_copy
 from provisioning.drivers.ansible.inventory import Inventory
 from provisioning.drivers.ansible.playbook import Playbook
 from provisioning.drivers.ansible.site_config import LOCAL_KEYS, SiteConfig, vault_password
@@ -19,6 +20,7 @@ from provisioning.drivers.ansible.site_config import LOCAL_KEYS, SiteConfig, vau
 _ANSIBLE_FOLDERS = re.compile(
     r"group_vars|host_vars|roles|playbooks|files|templates|tasks|handlers|vars|library|module_utils|collections|\w+_plugins"
 )
+_USUAL_COLLECTIONS = "~/.ansible/collections:/usr/share/ansible/collections"
 _NEVER = {".git", ".rackctl", "molecule", "__pycache__"}
 
 
@@ -49,8 +51,11 @@ def pack(playbook: Playbook, inventory: Inventory, contents: Contents, there: Pu
         (here / "project/ansible.cfg").write_text(config.portable_text(), "utf-8", "surrogateescape")
         folder.add_inventory(inventory, playbook.site_folder, there)
         roles = [str(there / each) for each in folder.add_roles(playbook)]
+        for collection, source in collections_to_copy(playbook.site_folder).items():
+            folder.copy(source, Path("project/collections/ansible_collections", *collection.split(".")))
         # The site's own scratch folder is a place on the controller. This one is also removed with the rest.
         places = {"ANSIBLE_ROLES_PATH": ":".join(roles), "ANSIBLE_LOCAL_TEMP": str(there / "scratch")}
+        places["ANSIBLE_COLLECTIONS_PATH"] = f"{there}/project/collections:{_USUAL_COLLECTIONS}"
         stream = _Stream()
         Transmitter(
             stream,

@@ -10,8 +10,12 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.secret import Secret
 
 # They name files on the controller.
-LOCAL_KEYS = ("inventory", "roles_path", "log_path", "private_key_file", "vault_password_file", "vault_identity_list")
+LOCAL_KEYS = (
+    *("inventory", "roles_path", "collections_path", "log_path"),
+    *("private_key_file", "vault_password_file", "vault_identity_list"),
+)
 _SCRIPT_SECONDS = 120
+_SYSTEM_COLLECTIONS = Path("/usr/share/ansible/collections")
 
 
 class SiteConfig:
@@ -51,13 +55,20 @@ class SiteConfig:
                 sources.append((label or "default", base / _expanded(source)))
         return sources
 
+    def collection_folders(self) -> list[Path]:
+        """The site's own comes first, wherever its playbook lies."""
+        value, base = self._setting("ANSIBLE_COLLECTIONS_PATH", "collections_path")
+        named = [base / _expanded(each) for each in value.split(os.pathsep) if each]
+        return [self._site / "collections", *(named or [self._home() / "collections", _SYSTEM_COLLECTIONS])]
+
+    def _home(self) -> Path:
+        value, base = self._setting("ANSIBLE_HOME", "home")
+        return base / _expanded(value or "~/.ansible")
+
     def scratch_folder(self) -> Path:
         """Where Ansible packs modules and renders templates. It may not exist yet."""
-        for variable, key, below in (("ANSIBLE_LOCAL_TEMP", "local_tmp", ""), ("ANSIBLE_HOME", "home", "tmp")):
-            value, base = self._setting(variable, key)
-            if value:
-                return base / _expanded(value) / below
-        return Path("~/.ansible/tmp").expanduser()
+        value, base = self._setting("ANSIBLE_LOCAL_TEMP", "local_tmp")
+        return base / _expanded(value) if value else self._home() / "tmp"
 
     def _setting(self, variable: str, key: str) -> tuple[str, Path]:
         """The value, and the folder that a relative path in it starts from."""
@@ -81,3 +92,16 @@ def vault_password(label: str, source: Path) -> Secret:
     except (OSError, ValueError, subprocess.SubprocessError):
         raise RackctlError(f"Cannot read the vault password from {source}. Try `ansible-vault view`.") from None
     return Secret(done.stdout.strip("\r\n"))
+
+
+def decrypted(site: Path, file: Path) -> bytes:
+    # Slow to import, and only a site with an encrypted file needs it.
+    from ansible.errors import AnsibleError
+    from ansible.parsing.vault import VaultLib, VaultSecret
+
+    sources = SiteConfig(site).vault_sources()
+    secrets = [(label, VaultSecret(vault_password(label, source).value.encode())) for label, source in sources]
+    try:
+        return bytes(VaultLib(secrets).decrypt(file.read_bytes()))
+    except AnsibleError:
+        raise RackctlError(f"Cannot decrypt {file}. Name its password file in ANSIBLE_VAULT_PASSWORD_FILE.") from None

@@ -12,7 +12,11 @@ from typing import BinaryIO
 from provisioning.drivers.redfish import errors
 from provisioning.drivers.redfish.control import Control, job_named_in
 from provisioning.drivers.redfish.fields import Resource, link, text
+from provisioning.drivers.redfish.oem import dell
+from provisioning.drivers.redfish.parts import firmware_entries
+from provisioning.drivers.redfish.server import Server
 from provisioning.drivers.redfish.transport import Stream
+from provisioning.model.baseline import PreviousFirmware
 from provisioning.model.errors import Cancelled, RackctlError
 
 _CHUNK = 2**18
@@ -63,10 +67,24 @@ def _checked_chunks(file: BinaryIO, size: int, checksum: str, cancel: threading.
 
 
 def pull(control: Control, url: str) -> str | None:
+    return _simple_update(control, {"ImageURI": url, "TransferProtocol": url.partition(":")[0].upper(), **_ON_RESET})
+
+
+def previous_versions(server: Server) -> list[PreviousFirmware]:
+    entries = (firmware_entries(server.tree) or ()) if server.is_dell else ()
+    found = ((dell.previous_firmware(each), text(each, "Version"), text(each, "@odata.id")) for each in entries)
+    return [PreviousFirmware(device, version, uri) for device, version, uri in found if device and version and uri]
+
+
+def roll_back(control: Control, previous: PreviousFirmware) -> str | None:
+    """Dell's script sends no more than this, and its job then waits for a reboot."""
+    return _simple_update(control, {"ImageURI": previous.uri})
+
+
+def _simple_update(control: Control, body: Resource) -> str | None:
     target = text(_service(control), "Actions", "#UpdateService.SimpleUpdate", "target")
     if target is None:
         raise errors.Unsupported("the BMC offers no SimpleUpdate")
-    body = {"ImageURI": url, "TransferProtocol": url.partition(":")[0].upper(), **_ON_RESET}
     return job_named_in(control.session.write("POST", target, body))
 
 

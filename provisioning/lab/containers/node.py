@@ -1,9 +1,13 @@
 """One container with systemd and sshd, in which Docker and zfs-fuse can run."""
 
+import re
+import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 from provisioning.lab.containers.image import node_image
-from provisioning.lab.containers.podman import output, podman
+from provisioning.lab.containers.podman import output, podman, require_podman
+from provisioning.lab.errors import LabError
 
 _FOR_DOCKER_AND_FUSE = (
     # SYS_ADMIN must go with a private cgroup namespace, or the container's systemd changes the host's mounts.
@@ -62,3 +66,19 @@ class NodeContainer:
 
     def remove(self) -> None:
         podman("rm", "--force", "--ignore", "--volumes", "--time=0", self.name)
+
+
+def alone(name: str) -> NodeContainer:
+    """The prefix keeps a container of the user's own from being replaced or removed."""
+    require_podman()
+    if not re.fullmatch(r"[\w.-]+", name):
+        raise LabError(f"'{name}' is no name for a container. Use letters, digits, dots and hyphens.")
+    return NodeContainer(f"rackctl-node-{name}")
+
+
+def start_alone(name: str, key: Path) -> int:
+    """Returns its SSH port on 127.0.0.1."""
+    container = alone(name)
+    if not key.exists():
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    return container.create("node", Path(f"{key}.pub").read_text())

@@ -5,6 +5,7 @@
   connection: local
   gather_facts: false
   vars:
+    rackctl_disturbs_jobs: false
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
     ansible_facts:
       distribution: Ubuntu
@@ -18,10 +19,14 @@
     - {role: zfs, tags: [never]}
     - {role: infiniband, tags: [never]}
     - {role: nvidia_driver, tags: [never]}
+    - {role: boot_kernel, tags: [never]}
     - {role: docker, tags: [never]}
     - {role: dcgm_exporter, tags: [never]}
     - {role: node_exporter, tags: [never]}
   tasks:
+    - name: Install the versions
+      ansible.builtin.import_tasks: tasks/install.yml
+
     - name: Render every template of the roles
       ansible.builtin.copy:
         dest: "{{ playbook_dir }}/rehearsed/{{ inventory_hostname }}.json"

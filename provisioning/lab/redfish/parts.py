@@ -176,7 +176,8 @@ def firmware(server: Server, generation: Generation) -> Resources:
             Oem={"Dell": {"DellSoftwareInventory": ids}},
         )
 
-    members = [entry("Previous", COMPONENTS["bios"], "1.3.6", "BIOS.Setup.1-1")] + [
+    kept = ((COMPONENTS[key], version) for key, version in server.previous.items())
+    members = [entry("Previous", each, version, device) for each, version in kept for device in each.devices] + [
         entry(state, component, server.firmware[key], device)
         for state in ("Installed", "Current")
         for key, component in COMPONENTS.items()

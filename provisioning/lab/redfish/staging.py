@@ -4,8 +4,9 @@ import json
 from typing import Any
 
 from provisioning.lab import bios, clock, flashing, jobs, lifecycle_controller, xe9680
+from provisioning.lab.components import COMPONENTS
 from provisioning.lab.packages import Package
-from provisioning.lab.redfish.layout import Generation
+from provisioning.lab.redfish.layout import UPDATES, Generation
 from provisioning.lab.redfish.service import ROOT, SUCCESS, error
 from provisioning.lab.server import Server
 from provisioning.lab.web import Answer, Request, Response, json_response
@@ -116,6 +117,11 @@ def take_upload(server: Server, request: Request) -> Response:
 
 def fetch_package(server: Server, body: Body) -> Response:
     """The lab's iDRAC reaches no server but the lab's own."""
+    for key, version in server.previous.items():
+        for device in COMPONENTS[key].devices:
+            entry = f"/FirmwareInventory/Previous-{COMPONENTS[key].software_id}-{version}__{server.port_id(device)}"
+            if body.get("ImageURI") == UPDATES + entry:
+                return _accepted(flashing.roll_back(server, key, device))
     content = server.download(str(body.get("ImageURI")))
     package = ("RED006", "Unable to download Update Package.") if content is None else Package.read(content)
     return _accepted(flashing.receive(server, package or _NOT_SIGNED, at_once=_at_once(body)))

@@ -63,7 +63,8 @@ CAUSES: Causes = {
         "Fix the error above. Then run `rackctl up NODE` for a new node, or `rackctl configure NODE` for one that "
         "has been ready."),
     "configure.deferred": (WARNING, REBOOT,
-        "The change would disturb running jobs. Drain the node, then run `rackctl configure NODE --in-service`."),
+        "The change would disturb running jobs. Roll it out with `rackctl software plan NODE`, or drain the node and "
+        "run `rackctl configure NODE --in-service`."),
     "configure.attention": (WARNING, INVESTIGATE, "Do what the message above says, then run `rackctl configure NODE`."),
     "relay.lost": (INFO, INVESTIGATE,
         "Ansible ran from another host instead. Fix the relay, or remove it from site.yml."),

@@ -193,7 +193,7 @@ def _values(incident: Incident, places: Sequence[Place]) -> dict[str, Any]:
         "was_rebooted": any(REBOOTED_SINCE in line for each, _ in found for line in each.evidence),
         "changes": [asdict(each) for each in change.changes] if change else [],
         "is_canary": bool(change and change.is_canary),
-        "can_be_undone": bool(change and change.undo),
+        "before_retest": change.before_undo if change else "",
         "saved_in": alone and alone.snapshot.folder,
         "screenshot": notes.screenshot,
         "support_files": list(notes.support_files),

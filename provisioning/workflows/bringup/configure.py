@@ -1,7 +1,7 @@
 """Runs the playbooks again on nodes that have been ready. It needs neither their BMCs nor MAAS."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from provisioning.drivers.ansible.local import offered_tags
@@ -10,18 +10,29 @@ from provisioning.journal.journal import Journal
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import any_blocks, merge
 from provisioning.model.node import Node
-from provisioning.model.secret import Secret
 from provisioning.model.status import CONFIGURE, VERIFY, NodeStatus, State
 from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Obstacle, Operation, Refusal
+from provisioning.rules.software import roles_behind
 from provisioning.workflows.bringup import host_steps
 from provisioning.workflows.context import Context
+from provisioning.workflows.node.bmc_update.canaries import halts_of
 from provisioning.workflows.node.locks import nothing_to_do, take_nodes
+from provisioning.workflows.node.roles import halted_software, refuse_halted_software, selected_by, tags_of
 from provisioning.workflows.node.scheduler import require_idle
 from provisioning.workflows.node.state import change, refusal_of, skipped, status_of
 from provisioning.workflows.node.task import NodeTask, Options
-from provisioning.workflows.playbooks.runs import PlaybookRuns, playbooks_of, require_readable, require_sound_variables
+from provisioning.workflows.playbooks.runs import (
+    PlaybookRuns,
+    playbooks_of,
+    require_readable,
+    require_sound_variables,
+    secrets_at_hand,
+)
+from provisioning.workflows.playbooks.wanted import WantedSoftware
 from provisioning.workflows.tickets.filing import TicketFiler
+
+UP_TO_DATE = "up to date"
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,7 @@ class ConfigureRequest:
     in_service: bool = False
     """The operator has drained the nodes."""
     variables: Mapping[str, str] = field(default_factory=dict)
+    only_changed: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,8 @@ class ConfigurePlan:
     playbooks: Sequence[Playbook]
     are_named: bool
     """The nodes were chosen, so each one that is left alone is a failure of the command."""
+    roles: Mapping[str, Sequence[str]] | None = None
+    """Those that each node needs, if only they are to run."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +70,21 @@ def plan_configure(
         raise nothing_to_do("configured", refusals)
     actions = {name: each.obstacle.value if each else CONFIGURE for name, each in refusals.items()}
     playbooks = requested_playbooks(context, request)
+    wanted, roles, halts, halted = WantedSoftware(context.site, playbooks), {}, halts_of(context.journal), {}
+    for node in (each for each in nodes if not refusals[each.name] and (request.only_changed or halts)):
+        record = context.journal.record(node.name)
+        due = selected_by(wanted.roles(node, record.state, fresh=False), tags_of(playbooks))
+        roles[node.name] = [each.name for each in roles_behind(due, record.state.roles)]
+        halted[node.name] = halted_software(context.journal, wanted, node, due, {} if request.check else halts)
+        has_finished = record.status.step != CONFIGURE and not record.state.owes_configure
+        if request.only_changed and has_finished and not roles[node.name]:
+            actions[node.name] = UP_TO_DATE
+    refuse_halted_software(halted)
     _require_drained(context, actions, playbooks[0])
-    require_readable(playbooks)
+    if CONFIGURE in actions.values():
+        require_readable(playbooks)
     require_known_tags(playbooks)
-    return ConfigurePlan(nodes, actions, playbooks, are_named)
+    return ConfigurePlan(nodes, actions, playbooks, are_named, roles if request.only_changed else None)
 
 
 def _require_drained(context: Context, actions: Mapping[str, str], playbook: Playbook) -> None:
@@ -71,7 +96,7 @@ def requested_playbooks(context: Context, request: ConfigureRequest) -> list[Pla
     require_sound_variables(context.site, request.variables)
     context.ssh.public_keys()
     variables = {**request.variables, **({"rackctl_may_disrupt": True} if request.in_service else {})}
-    return playbooks_of(context.site, _secrets_at_hand(context), request.tags, request.check, variables)
+    return playbooks_of(context.site, secrets_at_hand(context), request.tags, request.check, variables)
 
 
 def require_known_tags(playbooks: Sequence[Playbook]) -> None:
@@ -83,28 +108,17 @@ def require_known_tags(playbooks: Sequence[Playbook]) -> None:
         raise RackctlError(f"No task has the tag {', '.join(sorted(unknown))}. {choice}")
 
 
-def _secrets_at_hand(context: Context) -> list[Secret]:
-    """They are not needed here, but a site's task could quote one, and it must then be redacted."""
-    site = context.site
-    secrets = [node.password for node in site.nodes if node.password]
-    for reference in site.settings.bmc.passwords:
-        with suppress(RackctlError):
-            secrets.append(reference.resolve(site.folder, "BMC password"))
-    with suppress(RackctlError):
-        secrets += context.maas_api.secrets
-    return secrets
-
-
 def configure(context: Context, plan: ConfigurePlan, on_status: Callable[[NodeStatus], None]) -> list[Configured]:
     _require_drained(context, plan.actions, plan.playbooks[0])
     journal, executor, tickets = context.journal, context.executor(), TicketFiler(context, lights=False)
     planned = {name for name, action in plan.actions.items() if action == CONFIGURE}
-    with closing(PlaybookRuns(context, plan.playbooks)) as runs:
+    with closing(PlaybookRuns(context, plan.playbooks, only_changed=plan.roles is not None)) as runs:
         options = Options(on_status, uses_bmc=False, obeys_holds=True, playbooks=runs)
         if not (is_check := plan.playbooks[0].check):
             options = replace(options, on_end=tickets.after_failures(executor))
-        refusals = take_nodes(journal, plan.nodes, Operation.CONFIGURE, planned)
-        taken = [node for node in plan.nodes if node.name not in refusals]
+        nodes = [node for node in plan.nodes if plan.actions[node.name] != UP_TO_DATE]
+        refusals = take_nodes(journal, nodes, Operation.CONFIGURE, planned)
+        taken = [node for node in nodes if node.name not in refusals]
         before = {node.name: journal.record(node.name).status for node in taken}
         tasks = {node.name: _task_for(context, options, node, plan.playbooks[0]) for node in taken}
         runs.expect(tasks)
@@ -150,4 +164,4 @@ def _outcome(journal: Journal, node: Node, task: NodeTask | None, refusal: Refus
         status = task.status
     elif task and not task.is_recorded:
         status = replace(status, findings=merge([*status.findings, *task.status.findings]))
-    return Configured(status, task.host.changed_tasks if task else ())
+    return Configured(status, task.roles.changed_tasks if task else ())

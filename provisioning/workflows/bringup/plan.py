@@ -24,8 +24,10 @@ from provisioning.workflows.context import Context
 from provisioning.workflows.node.bmc_update.canaries import halts_of
 from provisioning.workflows.node.bmc_update.updates import PackageFiles, fetch_packages
 from provisioning.workflows.node.passwords import require_passwords
+from provisioning.workflows.node.roles import halted_software, refuse_halted_software
 from provisioning.workflows.node.scheduler import require_visible_drains
 from provisioning.workflows.playbooks.runs import playbooks_of, require_readable, require_sound_variables
+from provisioning.workflows.playbooks.wanted import WantedSoftware
 from provisioning.workflows.tickets.sync import require_sound_settings
 
 
@@ -163,6 +165,7 @@ def plan_bring_up(
     may_flash = to_prepare if reimage is None or reimage.flashes else []
     baseline = [each for node in may_flash for each in _packages(site, node, halted)]
     resources = _fetch_resources(context, work, baseline, needs_maas=bool(to_prepare or site.settings.maas))
+    _refuse_halted_software(context, resources, [node for node in work if node.name in installs], halted)
     cautions = _check_maas(context, resources, {name: records[name].state for name in installs})
     left_out = {each: halted[each] for node in prepared for each in halted_in(site.profiles[str(node.profile)], halted)}
     cautions += [f"{halt_finding(*each).evidence[0]}." for each in left_out.items()]
@@ -198,6 +201,17 @@ def _check_maas(context: Context, resources: Resources, installs: Mapping[str, N
     if problems := preflight.problems(site, resources.maas, nodes, installs, context.ssh.public_keys()):
         raise RackctlError.listing("MAAS cannot bring these nodes up", problems)
     return preflight.cautions(site, resources.maas, nodes)
+
+
+def _refuse_halted_software(
+    context: Context, resources: Resources, nodes: Sequence[Node], halted: Mapping[str, str]
+) -> None:
+    """Unlike a package, it cannot be left out: nothing keeps the variables as they were."""
+    wanted, journal, found = WantedSoftware(context.site, resources.playbooks), context.journal, {}
+    for node in nodes if halted else ():
+        roles = wanted.roles(node, journal.record(node.name).state, fresh=False)
+        found[node.name] = halted_software(journal, wanted, node, roles, halted, is_new=True)
+    refuse_halted_software(found)
 
 
 def _fetch_resources(

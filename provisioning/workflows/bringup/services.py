@@ -18,10 +18,10 @@ from provisioning.workflows.bringup.configure import (
     requested_playbooks,
     require_known_tags,
 )
-from provisioning.workflows.bringup.host_steps import findings_of
 from provisioning.workflows.bringup.preflight import read_maas
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.executor import on_another_thread
+from provisioning.workflows.node.roles import findings_of
 from provisioning.workflows.playbooks.inventory import is_ip_address, service_hosts
 from provisioning.workflows.playbooks.runs import run_to_each_end
 

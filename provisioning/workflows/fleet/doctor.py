@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from provisioning.drivers.ansible.collections import unmet_requirements
 from provisioning.drivers.ansible.local import offered_tags
 from provisioning.drivers.redfish.errors import BmcError, PasswordChangeRequired
 from provisioning.drivers.redfish.settings import can_replace_password_on_demand
@@ -78,6 +79,7 @@ class _Doctor:
     def ansible(self) -> Said:
         if shutil.which("ssh") is None:
             yield "There is no ssh program, which Ansible needs. Install OpenSSH's client."
+        yield from unmet_requirements(self._site.folder)
         for playbook in playbooks_of(self._site):
             offered_tags(playbook)
 

@@ -1,11 +1,14 @@
 """Each node's status from the journal, choosing nodes by it, and an operator's holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import with_symptoms
 from provisioning.model.names import expand, fold
 from provisioning.model.node import Node
+from provisioning.model.node_state import Record
+from provisioning.model.software import AppliedRoles
 from provisioning.model.status import NodeStatus
 from provisioning.model.tickets import Ticket
 from provisioning.model.verdicts import Condition
@@ -27,11 +30,33 @@ def read_conditions(context: Context, nodes: Sequence[Node]) -> dict[str, Condit
         return {node.name: Condition() for node in nodes}
     journal = context.journal
     checks, readings = journal.verdicts.last_checks(), journal.scheduler_readings.by_node()
-    records = journal.records([node.name for node in nodes])
+    records = dict(zip(nodes, journal.records([node.name for node in nodes]), strict=True))
+    behind = _roles_behind(context.site, records)
     return {
-        node.name: lifecycle.condition_of(node, record, checks.get(node.name), readings.get(node.name))
-        for node, record in zip(nodes, records, strict=True)
+        node.name: replace(
+            lifecycle.condition_of(node, record, checks.get(node.name), readings.get(node.name)),
+            behind=behind.get(node.name),
+        )
+        for node, record in records.items()
     }
+
+
+def _roles_behind(site: Site, records: Mapping[Node, Record]) -> dict[str, tuple[str, ...]]:
+    """For the nodes on which a run of the roles is recorded."""
+    known = {node: each.state for node, each in records.items() if each.state.roles != AppliedRoles()}
+    if not known:
+        return {}
+    from provisioning.rules.software import roles_behind
+    from provisioning.workflows.playbooks.runs import playbooks_of
+    from provisioning.workflows.playbooks.wanted import WantedSoftware
+
+    try:
+        wanted = WantedSoftware(site, playbooks_of(site))
+        roles = {node.name: roles_behind(wanted.roles(node, of, fresh=False), of.roles) for node, of in known.items()}
+    except (RackctlError, OSError) as error:
+        site.warn(f"Which nodes are behind on their roles is not known. {error}")
+        return {}
+    return {name: tuple(each.name for each in behind) for name, behind in roles.items()}
 
 
 def read_tickets(context: Context, nodes: Sequence[Node]) -> list[Ticket]:

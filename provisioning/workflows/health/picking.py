@@ -1,5 +1,6 @@
 """Chooses the nodes with the best record, from the journal."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,11 @@ from provisioning.checks.gpus import GPU_DRIVER_DOWN, GPU_HUNG, GPU_MISSING
 from provisioning.checks.kernel import GPU_NO_ADDRESS_SPACE
 from provisioning.checks.registry import checks_of
 from provisioning.model.errors import RackctlError
+from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.node_state import Record
 from provisioning.model.profile import Profile
+from provisioning.model.software import SoftwareVersions
 from provisioning.model.status import State
 from provisioning.rules import lifecycle
 from provisioning.rules.health.history import best_first
@@ -27,6 +30,9 @@ _WITHOUT_A_GPU = {each.id for each in (GPU_MISSING, GPU_LOST, GPU_NO_ADDRESS_SPA
 class Pick:
     picked: Sequence[str]
     spares: Sequence[str]
+    versions: SoftwareVersions
+    others: Sequence[str]
+    """Fit, but with another driver or adapter firmware."""
 
 
 def pick(context: Context, nodes: Sequence[Node], count: int) -> Pick:
@@ -44,7 +50,17 @@ def pick(context: Context, nodes: Sequence[Node], count: int) -> Pick:
             f"Only {len(ranked)} of the {len(nodes)} nodes have GPUs, are in service and were found fit in the last "
             f"{within / 3600:g} hours, not {count}. Run `rackctl health`, or pick fewer."
         )
-    return Pick(ranked[:count], ranked[count:])
+    alike: dict[SoftwareVersions, list[str]] = defaultdict(list)
+    for name in ranked:
+        alike[context.journal.verdicts.health_history(name).versions].append(name)
+    # The largest set has the most spares.
+    versions, names = max(alike.items(), key=lambda each: len(each[1]))
+    if len(names) < count:
+        raise RackctlError.listing(
+            f"No {count} fit nodes have one driver and one adapter firmware. Finish the rollout, or pick fewer",
+            (f"{len(of)} with {each}: {fold(of)}" for each, of in alike.items()),
+        )
+    return Pick(names[:count], names[count:], versions, [name for name in ranked if name not in names])
 
 
 def _can_train(site: Site, node: Node, record: Record) -> bool:

@@ -15,15 +15,16 @@ from provisioning.checks.pcie import BUS, nearest_gpu
 from provisioning.checks.stress import GPU_SLOW, GPU_STRESS_FAILED, NVLINK_SLOW
 from provisioning.checks.text import quoted
 from provisioning.drivers.ssh import load_commands
-from provisioning.model.findings import Cause, Finding, Retest
+from provisioning.model.findings import Cause, Finding, Retest, Severity
 from provisioning.model.host import TIMED_OUT, Output
 from provisioning.model.profile import Floors
 from provisioning.site.settings import BurnIn
-from provisioning.workflows.node.assessment import Assessment
+from provisioning.workflows.node.assessment import Assessment, observation
 
 Run = Callable[[Mapping[str, str], float], Mapping[str, Output]]
 """Runs named commands on the node, for at most so many seconds."""
 RETEST = "Afterwards, `rackctl burn-in NODE` retests it."
+_SHORT_DCGM_LEVEL = 2
 SHORT_SHARE = 0.1
 """Of burn_in.seconds, for a test of bandwidth."""
 
@@ -112,6 +113,31 @@ _SPEEDS = {
     "nvlink_gb_per_second": (NVLINK_SLOW, "GB/s"),
     "rdma_gbit": (RDMA_SLOW, "Gb/s"),
 }
+
+
+def run_short_load(full: BurnIn, seconds: float, node: Assessment, run_there: Run) -> dict[str, Result]:
+    """By the name of the test. A node without PyTorch runs DCGM's diagnostics instead."""
+    short = full.model_copy(update={"seconds": seconds, "dcgm_level": _SHORT_DCGM_LEVEL})
+    stressed = run_stress(short, node, run_there)
+    return {"dcgm": run_dcgm(short, node, run_there)} if stressed.lacks_pytorch else {"stress": stressed}
+
+
+def can_be_loaded(node: Assessment) -> bool:
+    report = node.readings[REPORT]
+    return report is not None and not any(each.in_mig_mode for each in report.gpus)
+
+
+def judge_alone(results: Mapping[str, Result], node: Assessment) -> None:
+    """Adds what is too slow to the results of one node, which has no peers but those of its last burn-in."""
+    for test, result in results.items():
+        earlier = {node.node.name: node.stored.latched_findings.get(test, ())}
+        flag_the_slow({node.node.name: result}, node.profile.burn_in, earlier)
+
+
+def add_results(node: Assessment, results: Mapping[str, Result], began: float) -> None:
+    for test, result in results.items():
+        known = until_retested(each for each in result.findings if each.severity is not Severity.UNKNOWN)
+        node.add(test, replace(observation(result.findings, began), findings=tuple(known)))
 
 
 def until_retested(found: Iterable[Finding], how: str = RETEST) -> list[Finding]:

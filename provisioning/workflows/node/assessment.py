@@ -9,7 +9,10 @@ from provisioning.checks import bmc, registry, system
 from provisioning.checks.bandwidth import COLLECTIVE_UNDECIDED
 from provisioning.checks.base import Inspection, Readings
 from provisioning.checks.common import BOOT
+from provisioning.checks.gpus import REPORT
+from provisioning.checks.infiniband import PORTS, fabric_ports
 from provisioning.checks.kernel import GPU_XID, MEMORY_FAILED
+from provisioning.checks.pcie import BUS
 from provisioning.checks.system import judge_host, wrong_machine
 from provisioning.journal.verdicts import Verdicts
 from provisioning.model.clock import Clock
@@ -19,6 +22,7 @@ from provisioning.model.host import Answers
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState
 from provisioning.model.profile import Profile
+from provisioning.model.software import SoftwareVersions
 from provisioning.model.verdicts import HealthHistory, Observation, Source
 from provisioning.rules.causes import CAUSES
 from provisioning.rules.health.devices import Devices, devices_of, with_device
@@ -75,6 +79,12 @@ def require_known_silences(settings: Health) -> None:
                 f"health.silences in site.yml: {cause} means that something was not checked, so it cannot be "
                 "silenced. Remove it; a profile's health.skip leaves a check out."
             )
+
+
+def _versions_in(readings: Readings, profile: Profile) -> SoftwareVersions:
+    report, ports = readings[REPORT], readings[PORTS]
+    firmware = {each.firmware for each in fabric_ports(ports, profile, readings[BUS] or ())} if ports else ()
+    return SoftwareVersions(report.driver if report else None, ", ".join(sorted(filter(None, firmware))) or None)
 
 
 class Assessment:
@@ -145,9 +155,14 @@ class Assessment:
         is_same_boot = (boot := readings[BOOT]) is not None and boot.id == self.stored.boot
         self._devices = devices_of(readings, facts.disks, self.stored.devices, is_same_boot=is_same_boot)
         devices = self._devices.to_keep(has_faults=any_blocks(found))
-        self._counters = replace(inspection.history, skipped=tuple(skipped), devices=devices)
+        versions = _versions_in(readings, self.profile)
+        self._counters = replace(inspection.history, skipped=tuple(skipped), devices=devices, versions=versions)
         self.readings, self.clock_ahead, self.was_reached = readings, facts.clock_ahead_seconds or 0, True
         return self.add(Source.HOST, Observation(tuple(map(self._before_the_roles, found)), self.began, blind_to=blind))
+
+    @property
+    def has_gpu_processes(self) -> bool:
+        return any(each.has_processes for each in report.gpus) if (report := self.readings[REPORT]) else False
 
     def count_as_mended(self, at: float) -> None:
         """For a repair that was recorded after this check had begun."""

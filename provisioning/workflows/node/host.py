@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 class Host:
     def __init__(self, task: NodeTask) -> None:
         self._task = task
-        self.changed_tasks: tuple[str, ...] = ()
-        """Those of the playbooks."""
 
     def _ask(self, commands: Mapping[str, str], seconds: float | None = None, address: str | None = None) -> Answers:
         task = self._task

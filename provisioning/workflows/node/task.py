@@ -25,6 +25,7 @@ from provisioning.workflows.node.bmc_update.updates import BmcUpdates, Uploads
 from provisioning.workflows.node.drain import Drain
 from provisioning.workflows.node.host import Host
 from provisioning.workflows.node.power import PowerControl
+from provisioning.workflows.node.roles import Roles
 from provisioning.workflows.node.state import Arguments, Transition, change, skipped
 from provisioning.workflows.playbooks.runs import PlaybookRuns
 
@@ -60,7 +61,7 @@ class NodeTask:
         self.deadlines, self.polling = context.settings.deadlines, context.settings.polling
         self.state, self.notes, self.timers = self.record.state, list(start.findings), Timers(context.clock)
         self.power, self.host, self.drain, self.updates = PowerControl(self), Host(self), Drain(self), BmcUpdates(self)
-        self.is_recorded = False
+        self.roles, self.is_recorded = Roles(self), False
         """Whether the task's progress is stored as the node's status."""
         self.refusals = 0
         """How many ticks in a row have ended with a refusal."""

@@ -9,7 +9,7 @@ from typing import Any
 from provisioning.drivers.ansible.inventory import Host, Inventory
 from provisioning.journal.journal import Journal
 from provisioning.model.node import Node
-from provisioning.model.node_state import Record
+from provisioning.model.node_state import NodeState, Record
 from provisioning.model.status import State
 from provisioning.rules import lifecycle
 from provisioning.site.folder import Site
@@ -44,16 +44,11 @@ def build_inventory(
     of_profile = cache(lambda name: {"rackctl_profile_name": name, "rackctl_profile": profiles.get(name, {})})
     for node, record in _with_records(journal, nodes):
         stored, state = record.state, states[node.name] if states else lifecycle.shown_status(node, record).state
-        groups["nodes"].append(node.name)
-        for kind, label in (("rack", node.rack), ("profile", node.profile), ("state", state)):
-            if label:
-                groups.setdefault(_group_name(kind, label), []).append(node.name)
+        for group in groups_of(node, state):
+            groups.setdefault(group, []).append(node.name)
         variables = {
             "rackctl_site": folder,
-            "rackctl_bmc": node.bmc,
-            "rackctl_service_tag": stored.service_tag or node.service_tag,
-            "rackctl_rack": node.rack,
-            "rackctl_unit": node.unit,
+            **lasting_variables(node, stored),
             "rackctl_state": str(state),
             "rackctl_in_service": stored.was_ready,
             "rackctl_may_disrupt": node.name in idle,
@@ -61,6 +56,20 @@ def build_inventory(
         address, pin_file = stored.address_given(node.ip) or node.name, journal.host_keys.path(node.name)
         hosts[node.name] = Host(address, ssh.port, ssh.user, private_key, pin_file, variables, of_profile(node.profile))
     return Inventory(groups, hosts)
+
+
+def groups_of(node: Node, state: State) -> tuple[str, ...]:
+    labels = (("rack", node.rack), ("profile", node.profile), ("state", state))
+    return "nodes", *(_group_name(kind, label) for kind, label in labels if label)
+
+
+def lasting_variables(node: Node, stored: NodeState) -> dict[str, Any]:
+    return {
+        "rackctl_bmc": node.bmc,
+        "rackctl_service_tag": stored.service_tag or node.service_tag,
+        "rackctl_rack": node.rack,
+        "rackctl_unit": node.unit,
+    }
 
 
 def service_hosts(site: Site, journal: Journal, networks: Sequence[str] = ()) -> Inventory:

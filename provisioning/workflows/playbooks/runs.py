@@ -2,9 +2,11 @@
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,9 @@ from provisioning.site.variables import mistakes_in_variables
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.limits import Batches
 from provisioning.workflows.playbooks.inventory import build_inventory, group_names, read_states
+from provisioning.workflows.playbooks.wanted import WantedSoftware
 
+FILES_CHANGED = "the variables or roles have changed since the plan was made"
 _REST_SECONDS = 300
 
 
@@ -55,6 +59,18 @@ def playbooks_of(
     return [ours, *([replace(ours, path=own, for_every_host=False)] if own else [])]
 
 
+def secrets_at_hand(context: Context) -> list[Secret]:
+    """They are not needed for the roles, but a site's task could quote one, and it must then be redacted."""
+    site = context.site
+    secrets = [node.password for node in site.nodes if node.password]
+    for reference in site.settings.bmc.passwords:
+        with suppress(RackctlError):
+            secrets.append(reference.resolve(site.folder, "BMC password"))
+    with suppress(RackctlError):
+        secrets += context.maas_api.secrets
+    return secrets
+
+
 def require_sound_variables(site: Site, given: Iterable[str] = ()) -> None:
     """The roles would otherwise go by their defaults, and a pool's layout cannot be changed afterwards."""
     mistakes = mistakes_in_variables(site, group_names(site), given)
@@ -78,38 +94,54 @@ def run_to_each_end(run: Callable[[Inventory], dict[str, HostResult]], inventory
     return results | {name: each.after(results[name]) for name, each in again.items()}
 
 
+@dataclass(frozen=True)
+class Order:
+    """What one node is to get."""
+
+    tags: Mapping[int, tuple[str, ...]]
+    """By the place of each playbook that is to run. With none, it runs whole."""
+    may_disrupt: bool = False
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    is_outdated: Callable[[], bool] = lambda: False
+    """Asked just before each playbook, which is then not run."""
+
+
 class PlaybookRuns:
-    def __init__(self, context: Context, playbooks: Sequence[Playbook]) -> None:
+    def __init__(self, context: Context, playbooks: Sequence[Playbook], *, only_changed: bool = False) -> None:
         site, journal = context.site, context.journal
-        self._site, self._journal, self._playbooks = site, journal, playbooks
-        self._nodes = {node.name: node for node in site.nodes}
-        self.is_partial = any(playbook.tags for playbook in playbooks)
+        self._site, self._journal, self.playbooks, self.only_changed = site, journal, playbooks, only_changed
+        self._nodes, self.wanted = {node.name: node for node in site.nodes}, WantedSoftware(site, playbooks)
         # As they were before this command, or `state_ready` would hold a node in a check and not in the real run.
-        self._states = read_states(journal, site.nodes)
+        self.states = read_states(journal, site.nodes)
         self._tasks: dict[str, str] = {}
-        self._may_disrupt: dict[str, bool] = {}
+        self.orders: dict[str, Order] = {}
         self._relays = Relays(context, self._tasks.__setitem__)
         batches = Batches(self._run, site.settings.limits.configures, site.settings.ansible.batch_wait, context.clock)
         self.result, self.has_joined, self.has_started = batches.result, batches.has_joined, batches.has_started
         self.leave, self.close, self.expect = batches.leave, batches.close, batches.expect
-
-    def set_may_disrupt(self, name: str, may_disrupt: bool) -> None:
-        self._may_disrupt[name] = may_disrupt
 
     def current_task(self, name: str) -> str:
         return self._tasks.get(name) or ("starting Ansible" if self.has_started(name) else "waiting for a batch")
 
     def _run(self, names: list[str]) -> dict[str, HostResult]:
         """Each playbook is a run of its own: given several, Ansible skips the later ones for all if one host fails."""
-        nodes, idle = [self._nodes[name] for name in names], {name for name in names if self._may_disrupt[name]}
-        inventory = build_inventory(self._site, self._journal, nodes, self._states, idle)
+        nodes, orders = [self._nodes[name] for name in names], {name: self.orders[name] for name in names}
+        idle = {name for name in names if orders[name].may_disrupt}
+        inventory = build_inventory(self._site, self._journal, nodes, self.states, idle)
         results = dict.fromkeys(names, HostResult(succeeded=True))
-        for playbook in self._playbooks:
-            passed = inventory.only([name for name in names if results[name].succeeded])
-            # Ansible takes each task through the hosts a few at a time.
-            timed = replace(playbook, timeout=playbook.timeout * math.ceil(len(names) / playbook.forks))
-            ended = run_to_each_end(partial(self._relays.run, timed), passed)
-            results |= {name: each.after(results[name]) for name, each in ended.items()}
+        for at, playbook in enumerate(self.playbooks):
+            alike: dict[str, list[str]] = defaultdict(list)
+            for name in (each for each in names if results[each].succeeded and at in orders[each].tags):
+                alike[repr((orders[name].tags[at], orders[name].variables))].append(name)
+            for group in alike.values():
+                order, outdated = orders[group[0]], [name for name in group if orders[name].is_outdated()]
+                own = replace(playbook, tags=order.tags[at], variables={**playbook.variables, **order.variables})
+                # Ansible takes each task through the hosts a few at a time.
+                timed = replace(own, timeout=playbook.timeout * math.ceil(len(group) / playbook.forks))
+                hosts = inventory.only([name for name in group if name not in outdated])
+                ended = run_to_each_end(partial(self._relays.run, timed), hosts)
+                ended |= dict.fromkeys(outdated, HostResult(False, message=FILES_CHANGED))
+                results |= {name: each.after(results[name]) for name, each in ended.items()}
         return results
 
 

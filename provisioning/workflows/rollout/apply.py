@@ -1,7 +1,7 @@
 """Runs a rollout, for the command line and the Ansible roles alike: plan, check, ask, apply."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 
 from provisioning.journal.journal import Journal, SiteLease
@@ -9,7 +9,7 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold, is_retired
 from provisioning.model.rollout import UNDER_WAY, UNFINISHED, Rollout, RolloutNode, RolloutPlan, RolloutStage, names_in
 from provisioning.model.status import NodeStatus
-from provisioning.rules.rollout_report import changes_of
+from provisioning.rules.rollout_report import changes_of, way_back
 from provisioning.site.plan_file import default_path, read_plan
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.bmc_update.canaries import disproved_by, halts_of
@@ -40,13 +40,23 @@ def roll_out(
         planned = planning.from_earlier_plan(context, request, plan)
     else:
         planned = planning.make_plan(context, request, reading)
+    if request.go_on and planned.plan.halted and not (request.plan_only or planned.plan.groups):
+        confirm(planned)
+        _release_halts(context, planned.plan)
     if request.plan_only or not planned.plan.groups:
         return planned, None
     _require_feasible(context, request, planned)
     options = KINDS[planned.plan.kind].prepare(context, planned.plan)
     confirm(planned)
-    with progress() as on_status:
+    with progress() as on_status, closing(options.playbooks) if options.playbooks else nullcontext():
         return planned, _apply(context, request, planned, replace(options, on_status=on_status))
+
+
+def _release_halts(context: Context, plan: RolloutPlan) -> None:
+    """For changes that every node has by now, and that a new node would be refused."""
+    with leasing_site(context, SiteLease.ROLLOUT, 0, _ANOTHER_IS_RUNNING), context.journal.transaction():
+        _keep_halts(context.journal, released=set(plan.halted))
+        context.journal.rollouts.go_on()
 
 
 def _saved_plan(context: Context, request: RolloutRequest) -> RolloutPlan:
@@ -65,6 +75,8 @@ def _interrupted_plan(context: Context, request: RolloutRequest) -> RolloutPlan 
     left_alone = (name for each in (*plan.left_out, *plan.cannot_mend) for name in names_in(each.nodes))
     known = {*plan.group_by_node, *names_in(plan.current), *left_alone}
     is_begun = rollout.names(*UNDER_WAY) or (rollout.halted and rollout.names(RolloutStage.WAITING))
+    # A rollback that has halted is planned anew, with the node that failed.
+    is_begun = rollout.names(*UNDER_WAY) if plan.kind == "rollback" else is_begun
     return plan if is_begun and set(rollout.names(*UNFINISHED)) <= chosen <= known else None
 
 
@@ -84,7 +96,7 @@ def _require_feasible(context: Context, request: RolloutRequest, planned: Planne
     if not is_resumed:
         _require_replaceable(context, present, plan, go_on=request.go_on)
     unfinished = present.names(*UNFINISHED) if present and is_resumed else groups
-    if not (serving := [name for name in unfinished if groups[name].in_service]):
+    if not (serving := [name for name in unfinished if groups[name].in_service and groups[name].drains]):
         return
     require_visible_drains(context.site)
     if not (context.scheduler or request.in_service):
@@ -95,17 +107,19 @@ def _require_feasible(context: Context, request: RolloutRequest, planned: Planne
     # Nodes that are under way must be finished, whatever the budget is now.
     if not (present and present.names(*UNDER_WAY)):
         with needing_the_scheduler():
-            refuse_without_budget(read_availability(context, planned.policy, plan.off, plan.canaries), serving)
+            refuse_without_budget(read_availability(context, planned.policy, plan), serving)
 
 
 def _require_replaceable(context: Context, present: Rollout | None, plan: RolloutPlan, *, go_on: bool) -> None:
     if present and (busy := present.names(*UNDER_WAY)):
+        group = "software" if present.plan.kind == "software" else "firmware"
         raise RackctlError(
             f"A rollout of another plan was interrupted with {fold(busy)} under way. Finish it with "
-            "`rackctl firmware apply --resume`, or give those nodes up with `rackctl firmware skip`."
+            f"`rackctl {group} apply --resume`, or give those nodes up with `rackctl {group} skip`."
         )
-    if present and present.halted and not go_on:
-        raise RackctlError(f"The last rollout halted, since {present.halted}. Once you know why, add --go-on.")
+    if present and present.halted and not (go_on or plan.goes_back):
+        halt = f"The last rollout halted, since {present.halted}. Once you know why, add --go-on."
+        raise RackctlError(f"{halt} {way_back(present) or ''}".rstrip())
     if not go_on and (failed := _failed_before(context.journal, plan)):
         raise RackctlError(f"The plan has {failed[0]}. Once you know why, add --go-on.")
     if _is_stale(context, plan):
@@ -116,7 +130,7 @@ def _require_replaceable(context: Context, present: Rollout | None, plan: Rollou
 
 def _failed_before(journal: Journal, plan: RolloutPlan) -> list[str]:
     """The plan's changes that have failed before: in an earlier rollout, or on the new nodes that tried them."""
-    planned = changes_of(plan)
+    planned = {str(each) for group in plan.groups for each in group.changes if not each.undoes}
     halts = [
         f"{change}, whose rollout halted, since {reason}"
         for change, reason in halts_of(journal).items()
@@ -126,7 +140,7 @@ def _failed_before(journal: Journal, plan: RolloutPlan) -> list[str]:
         f"{each}, after which {fold(failed)} failed in `up`"
         for profile, packages in plan.packages.items()
         for each in packages
-        if (failed := disproved_by(journal.canaries, profile, each))
+        if str(each) in planned and (failed := disproved_by(journal.canaries, profile, each))
     ]
 
 

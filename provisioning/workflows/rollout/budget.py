@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold
 from provisioning.model.node_state import Record
-from provisioning.model.rollout import RolloutPolicy, names_in, share_of
+from provisioning.model.rollout import RolloutPlan, RolloutPolicy, names_in, share_of
 from provisioning.rules import lifecycle
 from provisioning.rules.census import counted
 from provisioning.rules.waves import Availability
@@ -21,9 +21,9 @@ def budget_of(context: Context, policy: RolloutPolicy) -> int:
     return share_of(policy.max_unavailable, len(_in_service(context)))
 
 
-def read_availability(context: Context, policy: RolloutPolicy, off: str | None, canaries: str | None) -> Availability:
-    """`off` and `canaries` are the plan's. Raises SchedulerError."""
-    scheduler = context.scheduler
+def read_availability(context: Context, policy: RolloutPolicy, plan: RolloutPlan | None) -> Availability:
+    """Raises SchedulerError."""
+    scheduler, (off, canaries) = context.scheduler, (plan.off, plan.canaries) if plan else (None, None)
 
     def is_busy(name: str) -> bool:
         scheduled = scheduler.state_of(name, fresh=False) if scheduler else None
@@ -34,7 +34,10 @@ def read_availability(context: Context, policy: RolloutPolicy, off: str | None, 
     down |= {name for name, each in in_service.items() if lifecycle.is_taken_out(each)}
     serving = {name for name, each in in_service.items() if lifecycle.is_unavailable(each)} - down
     budget = share_of(policy.max_unavailable, len(in_service))
-    return Availability(policy, budget, (down | serving) & set(in_service), is_busy, set(names_in(canaries)), serving)
+    taken_back = plan.group_by_node if plan and plan.goes_back else ()
+    failed = {name for name, each in in_service.items() if name in taken_back and each.state.maintenance.failure}
+    down = (down | serving) & set(in_service)
+    return Availability(policy, budget, down, is_busy, set(names_in(canaries)), serving, failed)
 
 
 def no_budget(fleet: Availability) -> str:
@@ -45,5 +48,5 @@ def no_budget(fleet: Availability) -> str:
 
 def refuse_without_budget(fleet: Availability, in_service: Iterable[str]) -> None:
     """Nodes that are down anyway need none."""
-    if len(fleet.down) >= fleet.budget and set(in_service) - fleet.down:
+    if len(set(fleet.down) - fleet.to_take_back) >= fleet.budget and set(in_service) - fleet.down:
         raise RackctlError(f"No budget is left: {no_budget(fleet)}. Bring nodes back, or raise --max-unavailable.")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from provisioning.drivers.redfish.control import Control
 from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.fields import power, text
 from provisioning.model.baseline import FirmwareVersion
@@ -36,74 +37,81 @@ if TYPE_CHECKING:
     from provisioning.workflows.rollout.task import RolloutTask
 
 
-def _cancel_jobs(task: NodeTask) -> Outcome | None:
+def cancel_jobs(task: NodeTask) -> Outcome | None:
     if not task.updates.progress.is_in_a_cycle:
         return None
     task.change(transitions.rollout_progressed, is_changed=True)
     return withdraw_staged_jobs(task)
 
 
+def with_packages(plan: RolloutPlan, diffs: Sequence[NodeDiff]) -> RolloutPlan:
+    packages: dict[str, dict[FirmwareVersion, None]] = defaultdict(dict)
+    for diff in diffs:
+        packages[str(diff.node.profile)] |= dict.fromkeys(diff.packages)
+    return plan.model_copy(update={"packages": {name: tuple(each) for name, each in packages.items() if each}})
+
+
+def with_uploads(context: Context, plan: RolloutPlan) -> Options:
+    files = fetch_packages(context, (each for listed in plan.packages.values() for each in listed))
+    return Options(lambda _status: None, uploads=Uploads(files, Slots(context.settings.limits.uploads)))
+
+
 class FirmwareKind:
     profile_keys = frozenset({"firmware"})
-    retry_commands = "`rackctl firmware plan NODE` and then `rackctl firmware apply --go-on`"
-    undo_commands: Sequence[str] = ("rackctl firmware plan NODE --allow-downgrade", "rackctl firmware apply --go-on")
-    cancel = staticmethod(_cancel_jobs)
+    cancel = staticmethod(cancel_jobs)
 
     def diff(
-        self, context: Context, nodes: Sequence[Node], on_read: Callable[[], None], *, allow_downgrade: bool
+        self, context: Context, nodes: Sequence[Node], on_read: Callable[[], None], *, allow_downgrade: bool, **_: bool
     ) -> list[NodeDiff]:
-        def target(profile: Profile, _state: NodeState) -> Target:
+        def target(node: Node, _control: Control) -> Target:
+            profile = context.site.profiles[str(node.profile)]
             return Target(profile.firmware, set(map(str, profile.firmware)) if allow_downgrade else ())
 
-        return list(map(_node_diff, _read_bmcs(context, nodes, target, on_read)))
+        return list(map(node_diff, read_bmcs(context, nodes, target, on_read)))
 
     def add_to_plan(self, _context: Context, plan: RolloutPlan, diffs: Sequence[NodeDiff]) -> RolloutPlan:
-        packages: dict[str, dict[FirmwareVersion, None]] = defaultdict(dict)
-        for diff in diffs:
-            packages[str(diff.node.profile)] |= dict.fromkeys(diff.packages)
-        return plan.model_copy(update={"packages": {name: tuple(each) for name, each in packages.items() if each}})
+        return with_packages(plan, diffs)
 
     def prepare(self, context: Context, plan: RolloutPlan) -> Options:
         for group in plan.groups:
             packages = {str(each) for each in plan.packages.get(group.profile, ()) if each.package}
             if missing := [each for each in group.changes if str(each) not in packages]:
                 raise RackctlError(f"The plan has no package for {missing[0]}. Run `rackctl firmware plan` again.")
-        files = fetch_packages(context, (each for listed in plan.packages.values() for each in listed))
-        return Options(lambda _status: None, uploads=Uploads(files, Slots(context.settings.limits.uploads)))
+        return with_uploads(context, plan)
 
-    def updater(self, task: RolloutTask) -> _BmcUpdater:
+    def updater(self, task: RolloutTask) -> BmcUpdater:
         planned = {str(each): each for each in task.group.changes}
         packages = [each for each in task.run.plan.packages.get(task.group.profile, ()) if str(each) in planned]
         downgrades = {name for name, each in planned.items() if each.downgrade}
-        return _BmcUpdater(task, lambda: Target(packages, downgrades, task.state.maintenance.bios_before))
+        return BmcUpdater(task, lambda: Target(packages, downgrades, task.state.maintenance.bios_before))
 
 
 class BiosKind:
     profile_keys = frozenset({"bios", "boot"})
-    retry_commands = "`rackctl bios apply NODE --go-on`"
-    undo_commands: Sequence[str] = ("rackctl bios apply NODE --go-on",)
-    cancel = staticmethod(_cancel_jobs)
+    cancel = staticmethod(cancel_jobs)
 
     def diff(self, context: Context, nodes: Sequence[Node], on_read: Callable[[], None], **_: bool) -> list[NodeDiff]:
-        return list(map(_node_diff, read_bios(context, nodes, on_read)))
+        return list(map(node_diff, read_bios(context, nodes, on_read)))
 
     def add_to_plan(self, context: Context, plan: RolloutPlan, _diffs: Sequence[NodeDiff]) -> RolloutPlan:
         profiles = {each.profile: context.site.profiles[each.profile] for each in plan.groups}
         values = {name: Profile(bios=each.bios, boot=each.boot) for name, each in profiles.items()}
         return plan.model_copy(update={"values": values})
 
-    def prepare(self, context: Context, _plan: RolloutPlan) -> Options:
-        return Options(lambda _status: None, uploads=Uploads({}, Slots(context.settings.limits.uploads)))
+    def prepare(self, context: Context, plan: RolloutPlan) -> Options:
+        return with_uploads(context, plan)
 
-    def updater(self, task: RolloutTask) -> _BmcUpdater:
-        return _BmcUpdater(task, lambda: _bios_target(task.run.plan.values[task.group.profile], task.state))
+    def updater(self, task: RolloutTask) -> BmcUpdater:
+        return BmcUpdater(task, lambda: _bios_target(task.run.plan.values[task.group.profile], task.state))
 
 
 def _bios_target(profile: Profile, state: NodeState) -> Target:
     return Target(bios=profile.bios, boot=profile.boot, boot_port=state.boot_port)
 
 
-class _BmcUpdater:
+class BmcUpdater:
+    load = None
+
     def __init__(self, task: RolloutTask, target: Callable[[], Target]) -> None:
         self._task, self._updates = task, task.updates
         task.updates.target, task.updates.boots_to = target, None if task.in_service else "setup"
@@ -155,21 +163,23 @@ class BmcReading:
 
 
 def read_bios(context: Context, nodes: Sequence[Node], on_read: Callable[[], None]) -> list[BmcReading]:
-    return _read_bmcs(context, nodes, _bios_target, on_read)
+    def target(node: Node, _control: Control) -> Target:
+        return _bios_target(context.site.profiles[str(node.profile)], context.journal.record(node.name).state)
+
+    return read_bmcs(context, nodes, target, on_read)
 
 
-def _read_bmcs(
-    context: Context, nodes: Sequence[Node], target: Callable[[Profile, NodeState], Target], on_read: Callable[[], None]
+def read_bmcs(
+    context: Context, nodes: Sequence[Node], target: Callable[[Node, Control], Target], on_read: Callable[[], None]
 ) -> list[BmcReading]:
     context.site.require_profiles(nodes)
     context.bmc_logins(nodes)
 
     def read_one(node: Node) -> BmcReading:
-        wanted = target(context.site.profiles[str(node.profile)], context.journal.record(node.name).state)
         try:
             with context.reading_bmc(node) as control:
-                system = control.server().system
-                return BmcReading(node, read_diff(control, wanted), text(system, "Model") or "unknown", power(system))
+                diff, system = read_diff(control, target(node, control)), control.server().system
+                return BmcReading(node, diff, text(system, "Model") or "unknown", power(system))
         except BmcError as error:
             return BmcReading(node, error=as_finding(error))
         finally:
@@ -178,7 +188,7 @@ def _read_bmcs(
     return context.in_parallel(read_one, nodes)
 
 
-def _node_diff(reading: BmcReading) -> NodeDiff:
+def node_diff(reading: BmcReading) -> NodeDiff:
     diff = reading.diff
     at_boot = [each for each in diff.flashes if each.activation != "immediate"]
     alone = [each for each in at_boot if each.order is not UpdateOrder.SHARED_REBOOT]
@@ -188,7 +198,7 @@ def _node_diff(reading: BmcReading) -> NodeDiff:
         reading.node,
         reading.model,
         reading.power,
-        changes=tuple(_changes(diff)) if diff.changes else (),
+        changes=tuple(dict.fromkeys(_changes(diff))) if diff.changes else (),
         reboots=len(alone) + shares_a_reboot,
         ac_cycles=sum(each.activation == "ac_cycle" or each.order is UpdateOrder.CPLD for each in at_boot),
         packages=[each.wanted for each in diff.flashes],

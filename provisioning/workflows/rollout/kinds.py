@@ -11,6 +11,9 @@ from provisioning.workflows.context import Context
 from provisioning.workflows.engine.outcomes import Outcome
 from provisioning.workflows.node.task import NodeTask, Options
 from provisioning.workflows.rollout.firmware_and_bios import BiosKind, FirmwareKind
+from provisioning.workflows.rollout.load import Load
+from provisioning.workflows.rollout.rollback import RollbackKind
+from provisioning.workflows.rollout.software import SoftwareKind
 
 if TYPE_CHECKING:
     from provisioning.workflows.rollout.task import RolloutTask
@@ -19,13 +22,15 @@ if TYPE_CHECKING:
 class RolloutKind(Protocol):
     profile_keys: frozenset[str]
     """A plan is out of date once one of these changes in a profile."""
-    retry_commands: str
-    """For the ticket of a node that has failed."""
-    undo_commands: Sequence[str]
-    """They take a node back, once its profile asks for what it had before."""
 
     def diff(
-        self, context: Context, nodes: Sequence[Node], on_read: Callable[[], None], *, allow_downgrade: bool
+        self,
+        context: Context,
+        nodes: Sequence[Node],
+        on_read: Callable[[], None],
+        *,
+        allow_downgrade: bool,
+        security_updates: bool,
     ) -> list[NodeDiff]:
         """Only reads."""
 
@@ -44,6 +49,10 @@ class RolloutKind(Protocol):
 class NodeUpdater(Protocol):
     """Changes one node. It keeps its progress in the node's state, so that it can go on after a crash."""
 
+    @property
+    def load(self) -> Load | None:
+        """None if the node needs no load before it is given back."""
+
     def check(self) -> Outcome | None:
         """Before the drain. None if the node can take the change."""
 
@@ -60,4 +69,9 @@ class NodeUpdater(Protocol):
         """Called in the transaction that stores the node's progress. Returns the entry to store."""
 
 
-KINDS: Mapping[KindName, RolloutKind] = {"firmware": FirmwareKind(), "bios": BiosKind()}
+KINDS: Mapping[KindName, RolloutKind] = {
+    "firmware": FirmwareKind(),
+    "bios": BiosKind(),
+    "rollback": RollbackKind(),
+    "software": SoftwareKind(),
+}

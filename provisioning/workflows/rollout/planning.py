@@ -39,6 +39,7 @@ class RolloutRequest:
     plan_file: Path | None = None
     resume: bool = False
     allow_downgrade: bool = False
+    security_updates: bool = False
     plan_only: bool = False
     go_on: bool = False
     in_service: bool = False
@@ -70,7 +71,9 @@ def make_plan(context: Context, request: RolloutRequest, reading: ReadProgress) 
     kind, nodes = KINDS[request.kind], request.nodes or ()
     policy = context.settings.rollout.with_settings(request.policy)
     with reading(len(nodes)) as on_read:
-        diffs = kind.diff(context, nodes, on_read, allow_downgrade=request.allow_downgrade)
+        diffs = kind.diff(
+            context, nodes, on_read, allow_downgrade=request.allow_downgrade, security_updates=request.security_updates
+        )
     alike: dict[Group, list[Node]] = defaultdict(list)
     left_out, current, off = {}, [], []
     for diff in diffs:
@@ -78,7 +81,7 @@ def make_plan(context: Context, request: RolloutRequest, reading: ReadProgress) 
         if lifecycle.runs_its_system(record) and diff.power is Power.OFF and not record.state.maintenance.is_changed:
             off.append(name)
         # One that an earlier rollout still has is checked and given back, even if nothing is left to change.
-        is_due = bool(diff.changes) or lifecycle.is_in_a_rollout(record)
+        is_due = bool(diff.changes or diff.roles) or lifecycle.is_in_a_rollout(record)
         if reasons := diff.obstacles or (_reasons_to_defer(diff, record) if is_due else ()):
             left_out[name] = reasons
         elif is_due:
@@ -86,22 +89,21 @@ def make_plan(context: Context, request: RolloutRequest, reading: ReadProgress) 
         elif not diff.unfixable:
             current.append(name)
     candidates = [waves.candidate(node, group) for group, listed in alike.items() for node in listed]
-    canaries, sizes = _waves(context, candidates, policy, fold(off))
     plan = RolloutPlan(
         format="1",
         kind=request.kind,
         made=time.strftime("%Y-%m-%d %H:%M:%S %z", time.localtime(context.clock.now())),
         profiles=digest_of_profiles(context, request.kind, alike),
         pace=policy,
-        canaries=fold(canaries) or None,
-        waves=tuple(sizes),
         groups=tuple(each.model_copy(update={"nodes": fold(node.name for node in alike[each])}) for each in alike),
         current=fold(current) or None,
         off=fold(off) or None,
         left_out=tuple(_folded({name: found[:1] for name, found in left_out.items()})),
         cannot_mend=tuple(_folded({each.node.name: each.unfixable for each in diffs})),
     )
-    plan = kind.add_to_plan(context, plan, [each for each in diffs if each.node.name not in left_out])
+    plan = kind.add_to_plan(
+        context, _with_waves(context, plan, candidates), [each for each in diffs if each.node.name not in left_out]
+    )
     return Planned(plan, policy, budget_of(context, policy), plan.group_by_node, left_out)
 
 
@@ -140,19 +142,20 @@ def _group_of(diff: NodeDiff, record: Record) -> Group:
         reboots=diff.reboots,
         ac_cycles=diff.ac_cycles,
         changes=diff.changes,
+        roles=diff.roles,
+        drains=diff.drains,
     )
 
 
-def _waves(
-    context: Context, candidates: list[waves.Candidate], policy: RolloutPolicy, off: str
-) -> tuple[list[str], list[int]]:
+def _with_waves(context: Context, plan: RolloutPlan, candidates: list[waves.Candidate]) -> RolloutPlan:
     if not candidates:
-        return [], []
+        return plan
     with needing_the_scheduler():
-        fleet = read_availability(context, policy, off, None)
-        refuse_without_budget(fleet, (each.name for each in candidates if each.in_service))
+        fleet = read_availability(context, plan.pace, plan)
+        refuse_without_budget(fleet, (each.name for each in candidates if each.in_service and each.drains))
         canaries = [each.name for each in waves.choose_canaries(candidates, fleet)]
-    return canaries, waves.wave_sizes(candidates, len(canaries), fleet.budget)
+    sizes = tuple(waves.wave_sizes(candidates, len(canaries), fleet.budget))
+    return plan.model_copy(update={"canaries": fold(canaries) or None, "waves": sizes})
 
 
 def _folded(left_out: Mapping[str, Sequence[Finding]]) -> Iterator[LeftOut]:

@@ -1,15 +1,16 @@
-"""One node's way through a rollout of any kind: check, drain, change, verify, resume and soak."""
+"""One node's way through a rollout of any kind: check, drain, change, verify, load, resume and soak."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from provisioning.drivers.maas.machines import Machines
 from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.redfish.inventory import read_hardware
 from provisioning.drivers.ssh.errors import SshError
-from provisioning.model.findings import Finding, any_blocks, merge
+from provisioning.model.findings import Finding, Retest, any_blocks, merge
 from provisioning.model.hardware import Hardware, Power
 from provisioning.model.maas import Status
 from provisioning.model.node import Node
@@ -23,6 +24,7 @@ from provisioning.rules.bios_values import differing
 from provisioning.rules.causes import DRIFT, finding
 from provisioning.rules.conformance import judge_hardware
 from provisioning.rules.devices import with_port_modes_set
+from provisioning.rules.health.history import without_repairs
 from provisioning.rules.ownership import claim_to, in_use_in_maas
 from provisioning.rules.rollout_report import failed_change, reason_to_halt
 from provisioning.workflows.context import Context
@@ -66,9 +68,9 @@ class RolloutRun:
 class RolloutTask(NodeTask):
     def __init__(self, context: Context, run: RolloutRun, node: Node, entry: RolloutNode, group: Group) -> None:
         super().__init__(context, run.options, node, _STEPS, NodeStatus(node.name, entry.step or "check"))
-        self.run, self.entry, self.group, self._kind = run, entry, group, KINDS[run.plan.kind]
+        self.run, self.entry, self.group = run, entry, group
         self.in_service = self.power.staggers_reboots = group.in_service
-        self.updater = self._kind.updater(self)
+        self.updater = KINDS[run.plan.kind].updater(self)
         self._leaves_with: Sequence[Finding] | None = None
 
     @property
@@ -100,7 +102,7 @@ class RolloutTask(NodeTask):
 
     def _failed_change(self) -> FailedChange:
         entry = replace(self.entry, step=self.status.step)
-        return failed_change(self.run.plan, entry, self._kind.retry_commands, self._kind.undo_commands)
+        return failed_change(self.run.plan, entry)
 
     def _is_called_off(self) -> Held | None:
         if (hold := self.journal.record(self.node.name).hold) is not None:
@@ -119,7 +121,7 @@ class RolloutTask(NodeTask):
         return Held([*reasons, *(outcome.findings if isinstance(outcome, Failed) else ())])
 
     def await_idle(self, *, fresh: bool) -> Outcome | None:
-        return self.drain.await_idle(fresh=fresh, assumes_idle=self.options.assumes_idle)
+        return self.drain.await_idle(fresh=fresh, assumes_idle=self.options.assumes_idle) if self.group.drains else None
 
     def check_before_write(self) -> None:
         if self.in_service:
@@ -189,7 +191,10 @@ def _drain(task: RolloutTask) -> Outcome:
         task.session.close()
         return outcome
     if task.state.maintenance.findings_before is None:
-        reading = _HealthReading.take(task)
+        assessment = _ask_the_host(task)
+        if (load := task.updater.load) and assessment and assessment.was_reached:
+            load.measure_before(assessment)
+        reading = _HealthReading.take(task, assessment)
         found = reading.findings
         # Excused afterwards, these would hide a node that never boots again.
         if blind := [each for each in found if each.blocks and each.cause.startswith(_UNREADABLE)]:
@@ -245,6 +250,37 @@ def _right_bios_values(task: RolloutTask, hardware: Hardware) -> dict[str, str]:
     return {name: value for name, value in wanted.items() if name not in wrong}
 
 
+def _change(task: RolloutTask) -> Outcome:
+    if isinstance(outcome := task.updater.apply(), Done) and task.run.plan.goes_back and task.group.reboots:
+        # Such as an Xid that came with the change. If it was the hardware's, the checks find it again.
+        verdicts, name = task.journal.verdicts, task.node.name
+        with task.journal.transaction():
+            history = verdicts.health_history(name)
+            is_new = partial(_is_new, task)
+            verdicts.set_health_history(name, without_repairs(history, is_new, task.context.clock.now()))
+    return outcome
+
+
+def _load(task: RolloutTask) -> Outcome:
+    """A node with an older fault stays drained anyway."""
+    load, has_older_fault = (
+        task.updater.load,
+        any(each.blocks and not _is_new(task, each) for each in task.record.status.findings),
+    )
+    if load is None or has_older_fault:
+        return Done()
+    found = load.run_after(task.host.examine(asks_bmc=False))
+    reading = _HealthReading.take(task)
+    with task.journal.transaction():
+        reading.record(task)
+    return _failed_for([*found, *_new(task, reading.findings)]) or Done()
+
+
+def _failed_for(new: Sequence[Finding]) -> Failed | None:
+    found = [replace(each, evidence=(*each.evidence, "this is new since the rollout")) for each in new]
+    return Failed(found) if found else None
+
+
 def _verify(task: RolloutTask) -> Outcome:
     if not task.in_service:
         return _judge_against_before(task) or task.power.turn_off() or Done()
@@ -258,14 +294,17 @@ def _judge_against_before(task: RolloutTask) -> Outcome | None:
     if new := [each for each in _new(task, at_the_host) if each.cause == "ssh.unreachable"]:
         return task.timers.wait(Timer.SSH, "waiting for SSH", task.polling.ssh, task.deadlines.ssh, new[0])
     reading = _HealthReading.take(task, assessment)
-    if (new := _new(task, reading.findings)) and not task.timers.overdue(Timer.HEALTH, task.deadlines.read_back):
+    # Only the load can clear what an earlier one has found.
+    awaits_load = task.updater.load is not None and task.status.step == "verify"
+    new = [each for each in _new(task, reading.findings) if not (awaits_load and each.retest is Retest.BURN_IN)]
+    if new and not task.timers.overdue(Timer.HEALTH, task.deadlines.read_back):
         return Wait(task.polling.bmc, f"waiting for {new[0].cause} to pass")
     with task.journal.transaction():
         if not new:
             task.change(transitions.passed_in_rollout, [each for each in reading.audited if each.cause in DRIFT])
         reading.record(task)
     if new:
-        return Failed([replace(each, evidence=(*each.evidence, "this is new since the rollout")) for each in new])
+        return _failed_for(new)
     if not task.in_service:
         _note_older_faults(task, reading.findings)
     return None
@@ -291,8 +330,11 @@ def _keys(found: Iterable[Finding]) -> list[str]:
 
 
 def _new(task: RolloutTask, found: Iterable[Finding]) -> list[Finding]:
-    before = task.state.maintenance.findings_before or ()
-    return [each for each in found if each.blocks and _keys([each])[0] not in before]
+    return [each for each in found if _is_new(task, each)]
+
+
+def _is_new(task: RolloutTask, found: Finding) -> bool:
+    return found.blocks and _keys([found])[0] not in (task.state.maintenance.findings_before or ())
 
 
 def _resume(task: RolloutTask) -> Outcome:
@@ -300,7 +342,7 @@ def _resume(task: RolloutTask) -> Outcome:
         return Failed([finding("bmc.job_running", "a job of this rollout is still staged, so the node stays drained")])
     if task.in_service:
         _note_older_faults(task, task.record.status.findings)
-    if task.in_service and (any_blocks(task.notes) or not task.state.was_ready):
+    if task.in_service and task.group.drains and (any_blocks(task.notes) or not task.state.was_ready):
         task.change(transitions.kept_out_after_rollout)
     elif reason := task.drain.undo():
         task.note(finding("rollout.left_drained", f"somebody has drained it for: {reason}"))
@@ -322,8 +364,9 @@ def _soak(task: RolloutTask) -> Outcome:
 _STEPS: Steps[RolloutTask] = {
     "check": _check,
     "drain": _drain,
-    "change": lambda task: task.updater.apply(),
+    "change": _change,
     "verify": _verify,
+    "load": _load,
     "resume": _resume,
     _SOAK: _soak,
 }

@@ -19,6 +19,11 @@ from provisioning.workflows.rollout.budget import no_budget, read_availability
 from provisioning.workflows.rollout.task import RolloutRun, RolloutTask
 
 
+def _had_a_fault(entry: RolloutNode) -> bool:
+    """A node that waits for a drain has tried all that the others will get."""
+    return any_blocks(each for each in entry.findings if each.cause != "software.needs_drain")
+
+
 class WaveScheduler:
     def __init__(self, context: Context, executor: Executor, run: RolloutRun) -> None:
         self._context, self._executor, self._run = context, executor, run
@@ -57,12 +62,11 @@ class WaveScheduler:
 
     def _start_next(self, nodes: tuple[RolloutNode, ...]) -> bool:
         candidates = [
-            replace(self._candidates[each.name], stage=each.stage, wave=each.wave, is_unfit=any_blocks(each.findings))
+            replace(self._candidates[each.name], stage=each.stage, wave=each.wave, is_unfit=_had_a_fault(each))
             for each in nodes
         ]
         try:
-            plan = self._run.plan
-            availability = read_availability(self._context, self._run.policy, plan.off, plan.canaries)
+            availability = read_availability(self._context, self._run.policy, self._run.plan)
             wave, names = waves.admit(candidates, availability)
         except SchedulerError as error:
             self.stalled = f"the scheduler cannot be asked: {error}"
@@ -88,7 +92,7 @@ class WaveScheduler:
                 deferred = finding("rollout.deferred", reason)
                 self._record.set_node(RolloutNode(name, RolloutStage.DEFERRED, findings=(deferred,)))
             elif is_wanted:
-                change(journal, name, transitions.rollout_joined)
+                change(journal, name, transitions.rollout_joined, is_for_software=self._run.plan.kind == "software")
                 self._record.set_node(entry := RolloutNode(name, RolloutStage.WORKING, wave))
                 self._add_task(entry)
                 return

@@ -1,23 +1,30 @@
 """The short load before a node is given back. Some nodes pass every idle check, and fail under load."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from provisioning.checks import gpus
 from provisioning.drivers.ssh.errors import SshError
 from provisioning.model.findings import Finding, Retest, Severity, any_blocks
+from provisioning.model.host import Output
 from provisioning.model.verdicts import Source
 from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.watch.decisions import LOAD_FAILED
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome
 from provisioning.workflows.failures import as_finding
-from provisioning.workflows.health.single_node_tests import TESTS, Result, flag_the_slow, until_retested
+from provisioning.workflows.health.single_node_tests import (
+    TESTS,
+    Result,
+    add_results,
+    can_be_loaded,
+    judge_alone,
+    run_short_load,
+)
 from provisioning.workflows.node.assessment import Assessment, observation
 from provisioning.workflows.node.recording import begin_assessment
 from provisioning.workflows.watch.task import ReturnTask
 
-_SHORT_DCGM_LEVEL = 2
 _SECONDS_THAT_A_PASS_HOLDS = 3600
 
 
@@ -32,8 +39,7 @@ def put_under_load(task: ReturnTask) -> Outcome:
     latched = task.journal.verdicts.health_history(task.node.name).latched_findings
     failed_tests = [test for test in TESTS if any_blocks(latched.get(test, ()))]
     report = before.readings[gpus.REPORT]
-    has_whole_gpus = report is not None and not any(each.in_mig_mode for each in report.gpus)
-    if not (has_whole_gpus and (task.context.settings.watch.load_seconds or failed_tests)):
+    if not (can_be_loaded(before) and (task.context.settings.watch.load_seconds or failed_tests)):
         # No load could ever clear a failed one.
         _record(task, begin_assessment(task.context, task.node), {}, [], began)
         return Done()
@@ -67,19 +73,15 @@ def _has_just_passed(task: ReturnTask) -> bool:
 
 def _run_tests(task: ReturnTask, node: Assessment, failed_tests: Sequence[str]) -> dict[str, Result]:
     """One that it has failed runs in full, since a shorter run would prove less than that failure did."""
-    full, run_there = task.context.settings.burn_in, task.host.run_until_cancelled
-    short = full.model_copy(
-        update={"seconds": task.context.settings.watch.load_seconds, "dcgm_level": _SHORT_DCGM_LEVEL}
-    )
-    results = {}
-    for test in failed_tests or ["stress"]:
+    settings = task.context.settings
+
+    def run_there(commands: Mapping[str, str], seconds: float) -> Mapping[str, Output]:
         task.require_drained_and_idle()
-        results[test] = TESTS[test](full if failed_tests else short, node, run_there)
-    if not failed_tests and results["stress"].lacks_pytorch:
-        results = {"dcgm": TESTS["dcgm"](short, node, run_there)}
-    for test, result in results.items():
-        earlier = {task.node.name: node.stored.latched_findings.get(test, ())}
-        flag_the_slow({task.node.name: result}, task.profile.burn_in, earlier)
+        return task.host.run_until_cancelled(commands, seconds)
+
+    results = {test: TESTS[test](settings.burn_in, node, run_there) for test in failed_tests}
+    results = results or run_short_load(settings.burn_in, settings.watch.load_seconds, node, run_there)
+    judge_alone(results, node)
     return results
 
 
@@ -87,9 +89,7 @@ def _record(
     task: ReturnTask, after: Assessment, results: dict[str, Result], troubles: Sequence[Finding], began: float
 ) -> None:
     """What shows only under load would pass with the next idle check, so it is kept as a failed load."""
-    for test, result in results.items():
-        known = until_retested(each for each in result.findings if each.severity is not Severity.UNKNOWN)
-        after.add(test, replace(observation(result.findings, began), findings=tuple(known)))
+    add_results(after, results, began)
     lines = [f"{each.cause}: {each.evidence[0]}" for each in troubles]
     failed = [replace(finding(LOAD_FAILED, *lines), retest=Retest.RESUME)] if lines else []
     with task.journal.transaction():

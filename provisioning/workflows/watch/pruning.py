@@ -26,6 +26,9 @@ def prune(context: Context) -> None:
         journal.watch.prune_verdicts(min(before, now - settings.health.repeat_days * _DAY))
         for node in context.site.nodes:
             journal.watch.prune_status_changes(node.name, needless_changes(journal.status_changes(node.name), before))
+        in_use = {each for record in journal.all_records() for each in record.state.roles.fingerprints.values()}
+        for fingerprint in journal.role_inputs.by_node().keys() - in_use:
+            journal.role_inputs.remove(fingerprint)
         for each in (tickets := journal.outbox.tickets()):
             is_old = each.is_closed and (each.closed_at or now) < before and is_delivered(context.site, each)
             if is_old and each.route is Route.US and each.body:

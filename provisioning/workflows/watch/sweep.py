@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from provisioning.checks.common import BOOT
-from provisioning.checks.gpus import REPORT
 from provisioning.drivers.redfish.errors import BmcError
 from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.drivers.ssh.errors import SshError
@@ -182,11 +181,11 @@ def _is_silent(assessment: Assessment) -> bool:
 
 
 def _sighting(assessment: Assessment) -> Sighting:
-    boot, report = assessment.readings[BOOT], assessment.readings[REPORT]
+    boot = assessment.readings[BOOT]
     has_just_booted = boot is not None and boot.uptime < SECONDS_TO_SETTLE
     return Sighting(
         answers=assessment.was_reached,
         is_settling=has_just_booted and any_blocks(assessment.seen[Source.HOST].findings),
-        gpus_are_in_use=bool(report and any(each.has_processes for each in report.gpus)),
+        gpus_are_in_use=assessment.has_gpu_processes,
         boot=boot.id if boot else None,
     )

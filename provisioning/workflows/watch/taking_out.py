@@ -47,7 +47,7 @@ def held_back(context: Context, faulty: Mapping[str, str], seen: Set[str], *, ac
 def _beyond_the_budget(context: Context, faulty: Mapping[str, str], fleet: int) -> dict[str, str]:
     """Unless the site sets the budget, faults may use more of it than rollouts: a broken node is no use in service."""
     policy = context.settings.rollout
-    availability = read_availability(context, policy, None, None)
+    availability = read_availability(context, policy, None)
     is_set = "max_unavailable" in policy.model_fields_set
     budget = availability.budget if is_set else max(share_of(_BUDGET_IF_UNSET, fleet), _LEAST_BUDGET_IF_UNSET)
     out = set(availability.down) - set(availability.serving)

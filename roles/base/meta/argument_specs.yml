@@ -26,6 +26,10 @@ argument_specs:
         type: list
         elements: str
         default: [curl, ca-certificates, pciutils, smartmontools]
+      base_updates:
+        description: Packages to bring to a version once, with no pin. `software plan --security-updates` fills it.
+        type: dict
+        default: {}
       base_open_files:
         description: The limit on open files, for logins and as the hard limit for services.
         type: int

@@ -31,6 +31,14 @@
     install: "{{ dict(base_packages | product(['*'])) }}"
     defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'finishing' }}"
 
+- name: Install the updates
+  pinned_packages:
+    name: updates
+    install: "{{ base_updates }}"
+    once: true
+    defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'replacing' }}"
+  when: base_updates | length > 0
+
 - name: Set the CPU governor, now and at each boot
   current_services:
     units: [{name: cpu-governor.service}]

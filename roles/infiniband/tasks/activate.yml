@@ -10,11 +10,11 @@
     tasks_from: reboot
   vars:
     rackctl_reboot_reasons: "{{ infiniband_loaded.reboot_for.adapters }}"
-  when: infiniband_loaded.reboot_for.adapters | length > 0 and not (infiniband_reboot_follows | bool and rackctl_may_disrupt | bool)
+  when: infiniband_loaded.reboot_for.adapters | length > 0 and not (infiniband_reboot_follows | bool and rackctl_may_reboot | bool)
 
 - name: Leave the rest until the node has been rebooted
   ansible.builtin.meta: end_role
-  when: infiniband_loaded.reboot_for.adapters | length > 0 and (ansible_check_mode or not rackctl_may_disrupt | bool)
+  when: infiniband_loaded.reboot_for.adapters | length > 0 and (ansible_check_mode or not rackctl_may_reboot | bool)
 
 - name: Keep the adapters named
   current_services:

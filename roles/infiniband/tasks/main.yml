@@ -23,6 +23,7 @@
       {{ {'doca-ofed': infiniband_doca_version ~ '-*'} if infiniband_is_doca
       else dict(infiniband_inbox_packages | product(['*'])) }}
     hold: "{{ ['doca-*', 'mlnx-*'] if infiniband_is_doca else [] }}"
+    follow: [dkms]
     recommends: "{{ infiniband_is_doca }}"
     defer: "{{ 'nothing' if rackctl_may_disrupt | bool else 'installing' if infiniband_is_doca else 'replacing' }}"
   register: infiniband_packages

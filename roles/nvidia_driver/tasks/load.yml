@@ -25,6 +25,13 @@
   changed_when: nvidia_driver_initramfs.stdout != ''
   check_mode: false
 
+- name: Build nvidia_peermem for the installed OFED
+  kernel_modules:
+    sysfs: "{{ rackctl_sysfs }}"
+    gpu_driver: "{{ nvidia_driver_version }}"
+    defer: "{{ not rackctl_may_disrupt | bool }}"
+  when: nvidia_driver_peermem
+
 - name: Require a module for the running kernel
   gpu_hardware:
     sysfs: "{{ rackctl_sysfs }}"
@@ -48,4 +55,6 @@
 
 - name: Leave the rest until the node has been rebooted
   ansible.builtin.meta: end_role
-  when: nvidia_driver_stale_modules | length > 0 and not rackctl_may_disrupt | bool
+  when:
+    - not rackctl_may_reboot | bool
+    - (nvidia_driver_reboot_reasons if rackctl_may_disrupt | bool else nvidia_driver_stale_modules) | length > 0

@@ -13,6 +13,7 @@ short_description: GPUs, InfiniBand adapters, Secure Boot, and whether the loade
 options:
   sysfs: {description: Where the kernel shows the hardware., type: path, default: /sys}
   require_gpu_driver: {description: Fail unless the running kernel has an nvidia module of this version.}
+  kernel: {description: The kernel whose compiler is looked for. By default the running one.}
 """
 
 _NVIDIA_GPU = ("0x10de", "0x03")
@@ -45,7 +46,7 @@ def _secure_boot_is_on(sysfs: Path) -> bool:
 
 def _missing_compilers(module: Any) -> list[str]:
     """A module's build calls the compiler that built the kernel, which Ubuntu's HWE headers do not bring."""
-    config = _read(Path(f"/boot/config-{platform.release()}"))
+    config = _read(Path(f"/boot/config-{module.params['kernel'] or platform.release()}"))
     named = re.findall(r'^CONFIG_CC_VERSION_TEXT="\S*\b(gcc-\d+) ', config, re.MULTILINE)
     return [each for each in named if not module.get_bin_path(each)]
 
@@ -63,7 +64,7 @@ def _reasons_to_reboot(module: Any, sysfs: Path, driver: str) -> list[str]:
 
 
 def main() -> None:
-    options = {"sysfs": {"type": "path", "default": "/sys"}, "require_gpu_driver": {}}
+    options = {"sysfs": {"type": "path", "default": "/sys"}, "require_gpu_driver": {}, "kernel": {}}
     module = AnsibleModule(argument_spec=options, supports_check_mode=True)
     sysfs, required = Path(module.params["sysfs"]), module.params["require_gpu_driver"]
     if required and (built := _on_disk(module, "nvidia", "version")) != required:

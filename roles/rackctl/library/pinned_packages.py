@@ -21,6 +21,12 @@ options:
   first: {description: "Packages to install in an earlier run of apt, such as a vendor's pins.", type: list}
   pin: {description: Patterns of further packages with the version that they get if they have it., type: dict}
   hold: {description: Patterns of the installed packages to hold., type: list}
+  follow:
+    description: >-
+      Take every installed package that the repository has to its version there, except these. It is for a vendor with
+      a repository for each release.
+    type: list
+  once: {description: "Write no pin, and remove no package. For updates.", type: bool, default: false}
   recommends: {description: Install recommended packages too., type: bool, default: false}
   repository:
     description: Its url, suite and the URL of its key, or a list of those to try in turn. With no url, none is added.
@@ -47,6 +53,7 @@ class Installation:
         self._wanted = {name: str(version) for name, version in self._options["install"].items()}
         pins = self._wanted | {pattern: str(version) for pattern, version in self._options["pin"].items()}
         self._pins = {pattern: version for pattern, version in pins.items() if version != "*"}
+        self._is_pinned = not self._options["once"]
         key = self._options["repository"].get("key", "")
         self._keys: list[str] = key if isinstance(key, list) and key else [key or ""]
         self._stem = f"rackctl-{self._options['name']}"
@@ -89,7 +96,8 @@ class Installation:
         if missing and {"nothing": False, "finishing": finishes, "replacing": replaces, "installing": True}[defer]:
             return actions
         self._add_repository(is_needed=bool(missing) and not self._module.check_mode)
-        self._write_pins()
+        if self._is_pinned:
+            self._write_pins()
         try:
             if missing and not self._module.check_mode:
                 self._install(installed)
@@ -174,7 +182,7 @@ class Installation:
         except AptError as error:
             # Somebody else's broken repository matters only if the install fails.
             stale_lists = f" Before that, {error}"
-        may_remove = self._options["defer"] in ("nothing", "finishing")
+        may_remove = self._is_pinned and self._options["defer"] in ("nothing", "finishing")
         how = {"recommends": self._options["recommends"], "may_remove": may_remove}
         try:
             self._require_offered(installed)
@@ -187,7 +195,7 @@ class Installation:
             )
             if self._options["first"]:
                 apt.install(self._options["first"], **how)
-            wanted = self._family(installed) | self._wanted
+            wanted = self._followers(installed) | self._family(installed) | self._wanted
             apt.install((name if version == "*" else f"{name}={version}" for name, version in wanted.items()), **how)
         except AptError as error:
             raise type(error)(f"{error}{stale_lists}") from None
@@ -214,6 +222,15 @@ class Installation:
             for pattern, version in self._pins.items()
             if fnmatchcase(name, pattern) and fnmatchcase(offered, version)
         }
+
+    def _followers(self, installed: dict[str, Any]) -> dict[str, str]:
+        """apt takes no dependency back to an older version by itself."""
+        url, kept = self._options["repository"].get("url"), self._options["follow"]
+        if kept is None or not url or self._wanted.keys().isdisjoint(installed):
+            return {}
+        names = [name for name in installed if name not in kept]
+        # The newest comes first.
+        return dict(reversed(self._apt.offered(names, url)))
 
     def _hold(self, installed: dict[str, Any]) -> None:
         loose = [name for name in _matching(installed, self._options["hold"]) if not installed[name].is_held]
@@ -247,6 +264,8 @@ def main() -> None:
             "first": names,
             "pin": {"type": "dict", "default": {}},
             "hold": names,
+            "follow": {"type": "list", "elements": "str"},
+            "once": {"type": "bool", "default": False},
             "recommends": {"type": "bool", "default": False},
             "repository": {"type": "dict", "default": {}},
             "defer": {"choices": ["nothing", "finishing", "replacing", "installing"], "default": "nothing"},

@@ -13,6 +13,11 @@ argument_specs:
           for a node that rackctl installed and that has never been ready.
         type: bool
         default: false
+      rackctl_may_reboot:
+        description: >-
+          By default the same as rackctl_may_disrupt. A software rollout turns it off: the roles then install, and leave
+          the reboot to the rollout.
+        type: bool
       rackctl_cache_host:
         description: >-
           The name or IPv4 address of a host that has the cache role. Packages and images then come through it.

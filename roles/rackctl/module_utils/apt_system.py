@@ -60,9 +60,11 @@ class Apt:
             if state[1] not in "nc"
         }
 
-    def offered(self, names: Iterable[str]) -> list[tuple[str, str]]:
-        """Each package and version that the repositories have."""
-        return re.findall(r"^\s*(\S+) \|\s*(\S+) \|", self._run("apt-cache", "madison", *names), re.MULTILINE)
+    def offered(self, names: Iterable[str], url: str = "") -> list[tuple[str, str]]:
+        """Each package and version that the repositories have, or the one at this URL."""
+        place = rf" *\w+:{re.escape(url.partition(':')[2].rstrip('/'))}/? " if url else ""
+        listed = self._run("apt-cache", "madison", *names)
+        return re.findall(rf"^\s*(\S+) \|\s*(\S+) \|{place}", listed, re.MULTILINE)
 
     def download(self, url: str) -> bytes:
         """Through apt's own proxy, which may be a node's only way out."""

@@ -3,7 +3,7 @@
 - name: Report the reboot that is needed
   ansible.builtin.debug:
     msg: "Needs a drained node: reboot, since {{ rackctl_reboot_reasons | join(' and ') }}"
-  when: not rackctl_may_disrupt | bool
+  when: not rackctl_may_reboot | bool
 
 - name: Reboot
   ansible.builtin.reboot:
@@ -12,4 +12,4 @@
     # The kernel's boot id would do on a server, but does not change in a container.
     boot_time_command: systemctl show --property=UserspaceTimestamp
     test_command: timeout 600 systemctl is-system-running --wait | grep -qE 'running|degraded'
-  when: rackctl_may_disrupt | bool
+  when: rackctl_may_reboot | bool

@@ -14,7 +14,6 @@ _ROOT = Path("/srv/repositories")
 _KERNEL = platform.release().lower()
 _RELEASE = platform.freedesktop_os_release()["VERSION_CODENAME"]
 _NEW_KEY = "gpg --batch --passphrase '' --quick-generate-key"
-_MODULES = "/var/lib/stand-in/modules"
 
 
 def _shell(command: str, folder: Path | str) -> None:
@@ -53,17 +52,27 @@ def _driver(number: str) -> None:
         "etc/apt/preferences.d/nvidia-driver-pin": f"Package: *nvidia*\nPin: version {number}*\nPin-Priority: 1000\n"
     }
     _package("cuda", f"{pinning}-{number}", version, pin, Provides=pinning, Conflicts=pinning, Replaces=pinning)
-    _package("cuda", "nvidia-open", version, Depends=f"nvidia-driver-580-open (>= {number})")
-    parts = f"nvidia-dkms-580-open (= {version}), nvidia-utils-580 (= {version}), nvidia-persistenced (>= {number})"
-    _package("cuda", "nvidia-driver-580-open", version, Depends=parts)
-    _package("cuda", "nvidia-dkms-580-open", version, then=f"/stand-in/kernel/dkms {number}")
-    _package("cuda", "nvidia-utils-580", version, _program("nvidia-smi", number))
+    branch = number.partition(".")[0]
+
+    def of_the_branch(stem: str, name: str, files: dict[str, str] | None = None, then: str = "", **more: str) -> None:
+        """A node has the packages of one branch only."""
+        _package("cuda", name, version, files, then, Provides=stem, Conflicts=stem, Replaces=stem, **more)
+
+    _package("cuda", "nvidia-open", version, Depends=f"nvidia-driver-{branch}-open (>= {number})")
+    parts = f"nvidia-dkms-{branch}-open (= {version}), nvidia-utils-{branch} (= {version})"
+    of_the_branch(
+        "nvidia-driver-any", f"nvidia-driver-{branch}-open", Depends=f"{parts}, nvidia-persistenced (>= {number})"
+    )
+    source = {f"usr/src/nvidia-{number}/dkms.conf": ""}
+    of_the_branch("nvidia-dkms-kernel", f"nvidia-dkms-{branch}-open", source, f"dkms install nvidia/{number}")
+    of_the_branch("nvidia-utils", f"nvidia-utils-{branch}", _program("nvidia-smi", number))
     _package("cuda", "nvidia-persistenced", version, _program("nvidia-persistenced"))
     # As in NVIDIA's repository, nothing ties it to the driver's version.
     unit = _unit("nvidia-fabricmanager", "Type=forking", "ExecStart=/usr/bin/nv-fabricmanager")
     # An upgrade restarts it, as Debian's packaging tools have it.
     restart = "systemctl daemon-reload; systemctl try-restart nvidia-fabricmanager || true"
-    _package("cuda", "nvidia-fabricmanager", version, _program("nv-fabricmanager", number) | unit, then=restart)
+    name = "nvidia-fabricmanager" if int(branch) >= 580 else f"nvidia-fabricmanager-{branch}"
+    of_the_branch("nvidia-fabricmanager", name, _program("nv-fabricmanager", number) | unit, restart)
 
 
 def _dcgm(version: str) -> None:
@@ -89,18 +98,40 @@ def _docker(engine: str, containerd: str) -> None:
     _package("docker", "containerd.io", f"{containerd}-1~{_RELEASE}")
 
 
-def _doca(version: str, ofed: str) -> None:
-    build = f"test ! -e /usr/src/linux-headers-{_KERNEL} || (gcc-12 && echo {ofed} | tee version >srcversion)"
-    _package("doca", "mlnx-ofed-kernel-dkms", ofed, then=f"cd {_MODULES}/mlx5_core; {build}", Depends="dkms")
-    _package("doca", "dkms", "3.2.1")
+def _doca(repository: str, version: str, ofed: str) -> None:
+    """Each version has a repository of its own."""
+    source, build = {f"usr/src/mlnx-ofed-kernel-{ofed}/dkms.conf": ""}, f"dkms install mlnx-ofed-kernel/{ofed}"
+    _package(repository, "mlnx-ofed-kernel-dkms", ofed, source, build, Depends="dkms")
+    _package(repository, "dkms", "3.2.1")
     tools = _unit("openibd", "Type=oneshot", "RemainAfterExit=yes", "ExecStart=/bin/true")
-    _package("doca", "mlnx-ofed-kernel-utils", ofed, tools | {"usr/bin/ofed_info": f"#!/bin/sh\necho OFED-{ofed}\n"})
     _package(
-        "doca", "doca-ofed", version, Depends=f"mlnx-ofed-kernel-dkms (= {ofed}), mlnx-ofed-kernel-utils (= {ofed})"
+        repository, "mlnx-ofed-kernel-utils", ofed, tools | {"usr/bin/ofed_info": f"#!/bin/sh\necho OFED-{ofed}\n"}
+    )
+    _package(
+        repository, "doca-ofed", version, Depends=f"mlnx-ofed-kernel-dkms (= {ofed}), mlnx-ofed-kernel-utils (= {ofed})"
     )
 
 
+def _kernel(release: str, *modules: str) -> None:
+    """Its image makes it the default at once, and its headers have the modules built."""
+    own = {f"var/lib/stand-in/kernels/{release}/{each}/srcversion": "INBOX\n" for each in modules}
+    boot = {
+        f"boot/vmlinuz-{release}": "",
+        f"boot/config-{release}": Path(f"/boot/config-{platform.release()}").read_text(),
+    }
+    image = f"touch /boot/vmlinuz-{release} /boot/initrd.img-{release}; update-grub"
+    _package("system", f"linux-image-{release}", "1", boot | own | {"DEBIAN/postrm": "#!/bin/sh\nupdate-grub\n"}, image)
+    headers = {f"usr/src/linux-headers-{release}": ""}
+    _package("system", f"linux-headers-{release}", "1", headers, f"dkms autoinstall -k {release}")
+    for each in ("modules", "modules-extra"):
+        _package("system", f"linux-{each}-{release}", "1")
+
+
 def _system() -> None:
+    # The GPU driver does not build for the second.
+    _kernel("6.8.0-90-generic", "mlx5_core", "zfs")
+    _kernel("6.8.0-91-generic", "mlx5_core", "zfs")
+    _kernel("6.8.0-92-generic", "mlx5_core")
     _package("system", f"linux-headers-{_KERNEL}", "1", {f"usr/src/linux-headers-{_KERNEL}": ""})
     _package("system", f"linux-modules-extra-{_KERNEL}", "1")
     _package("system", "linux-generic", "1")
@@ -123,21 +154,26 @@ def _index(repository: str, key_file: str, suite: str = ".") -> None:
 
 
 def main() -> None:
-    for number in ("580.105.08", "580.126.16", "580.126.20"):
+    for number in ("570.172.08", "580.105.08", "580.126.16", "580.126.20"):
         _driver(number)
     for dcgm, toolkit in (("1:4.5.2-1", "1.18.2-1"), ("1:4.6.0-1", "1.19.0-1")):
         _dcgm(dcgm)
         _toolkit(toolkit)
     _docker("28.5.2", "1.7.29")
     _docker("29.2.1", "2.2.1")
-    _doca("3.2.1-044000", "25.10.1")
+    _doca("doca", "3.2.1-044000", "25.10.1")
+    _doca("doca-3.2.2", "3.2.2-035000", "25.10.2")
     _system()
+    _package("security", "gcc-12", "12.3.0+security1", {"usr/bin/gcc-12": "#!/bin/sh\n"})
+    _package("security", "linux-generic", "2")
     _shell("apt-ftparchive packages . >Packages", _ROOT / "system")
     os.environ["GNUPGHOME"] = tempfile.mkdtemp()
     _shell(f"{_NEW_KEY} stand-in ed25519 sign never", _ROOT)
     for repository, key_file in (("cuda", "3bf863cc.pub"), ("toolkit", "gpgkey"), ("doca", "GPG-KEY-Mellanox.pub")):
         _index(repository, key_file)
+    _index("doca-3.2.2", "GPG-KEY-Mellanox.pub")
     _index("docker", "gpg", f"dists/{_RELEASE}")
+    _index("security", "gpg", f"dists/{_RELEASE}-security")
     _shell(f"{_NEW_KEY} another ed25519 sign never && gpg --export --armor another >another.asc", _ROOT)
     _shell("gpgconf --kill all", _ROOT)
     shutil.rmtree(os.environ["GNUPGHOME"], ignore_errors=True)

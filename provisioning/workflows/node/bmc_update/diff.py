@@ -9,6 +9,7 @@ from provisioning.drivers.redfish.control import Control, ac_cycle_request
 from provisioning.drivers.redfish.network import NetworkReader
 from provisioning.drivers.redfish.server import Server
 from provisioning.drivers.redfish.settings import controllers_matching
+from provisioning.drivers.redfish.updates import previous_versions
 from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.changes import Change, Flash, SetBios, UpdateOrder
 from provisioning.model.findings import Finding, any_blocks
@@ -33,6 +34,8 @@ class Target:
     boot_port: str | None = None
     devices_of: Profile | None = None
     """Its port modes and its mirror."""
+    goes_back: bool = False
+    """A version without a package is taken from the earlier ones that the BMC has kept."""
 
 
 @dataclass
@@ -87,7 +90,8 @@ def _diff_firmware(diff: Diff, server: Server, target: Target, seen: Hardware) -
     diff.devices = {Flash.key_of(each): sum(map(each.covers, installed)) for each in target.firmware}
     diff.findings += firmware.judge_firmware(installed, target.firmware)
     diff.findings += firmware.judge_overlaps(installed, target.firmware)
-    for flash in firmware.flashes_for(installed, target.firmware):
+    kept = previous_versions(server) if target.goes_back else ()
+    for flash in firmware.flashes_for(installed, target.firmware, kept):
         if any(each.version is None for each in flash.devices):
             raise errors.Busy(f"the BMC gives no version of {flash.wanted.component}")
         is_barred = flash.may_downgrade and str(flash.wanted) not in target.downgrades

@@ -82,6 +82,8 @@ def _clear_own_pending_values(task: NodeTask, change: SetBios) -> Failed | None:
 
 def _request(task: NodeTask, change: Change) -> str | None:
     match change:
+        case Flash(previous=previous) if previous:
+            return updates.roll_back(task.bmc, previous)
         case Flash():
             return _hand_over(task, change)
         case SetPortMode(port, mode):

@@ -30,7 +30,7 @@ _POLLS_FOR_A_JOB_TO_APPEAR = 6
 
 
 def fetch_packages(context: Context, baseline: Iterable[FirmwareVersion]) -> PackageFiles:
-    """Every package is checked before the first node is touched."""
+    """Every package is checked before the first node is touched. It is remembered for a rollback."""
     site, wanted = context.site, [each for each in dict.fromkeys(baseline) if each.package]
     for each in wanted:
         if site.settings.bmc.firmware_transfer == "pull" and each.scheme is None:
@@ -38,6 +38,8 @@ def fetch_packages(context: Context, baseline: Iterable[FirmwareVersion]) -> Pac
     # Not the context's event: one bad package stops the other downloads, and `doctor` still goes on.
     downloads, stop = site.state_folder / "packages", threading.Event()
     files = in_parallel(lambda each: checked_file(each, site.folder, downloads, stop), wanted, _DOWNLOADS_AT_ONCE, stop)
+    for each in wanted:
+        context.journal.rollouts.packages.set(str(each.checksum or each.package), each)
     return dict(zip(wanted, files, strict=True))
 
 

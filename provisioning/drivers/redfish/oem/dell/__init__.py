@@ -112,6 +112,12 @@ def installed_firmware(entry: Resource) -> str | None:
     return entry_id.partition("__")[2] or entry_id
 
 
+def previous_firmware(entry: Resource) -> str | None:
+    """The device for which an inventory entry holds the version that it had before."""
+    entry_id = identifier(entry)
+    return entry_id.partition("__")[2] or None if entry_id.startswith("Previous-") else None
+
+
 def device_kind(device: str) -> FirmwareKind | None:
     return _DEVICE_KINDS.get(device.partition(".")[0]) if "." in device else None
 

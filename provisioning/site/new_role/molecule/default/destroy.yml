@@ -5,8 +5,6 @@
   tasks:
     - name: Remove each container
       ansible.builtin.command:
-        argv: [podman, rm, --force, --ignore, --volumes, --time, "0", "{{ item.name }}"]
-      environment:
-        CONTAINERS_CONF: "{{ playbook_dir }}/../../provisioning/lab/containers/containers.conf"
+        argv: [rackctl, lab, container, remove, "{{ item.name }}"]
       loop: "{{ molecule_yml.platforms }}"
       changed_when: true

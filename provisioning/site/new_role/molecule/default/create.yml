@@ -7,7 +7,7 @@
   tasks:
     - name: Start each container
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", "{{ playbook_dir }}/start_node.py", "{{ item.name }}", "{{ key }}"]
+        argv: [rackctl, lab, container, start, "{{ item.name }}", --key, "{{ key }}", --json]
       loop: "{{ molecule_yml.platforms }}"
       register: started
       changed_when: true
@@ -16,7 +16,4 @@
       ansible.builtin.copy:
         dest: "{{ molecule_instance_config }}"
         mode: "0600"
-        content: |
-          {% for each in started.results %}
-          - {instance: {{ each.item.name }}, address: 127.0.0.1, port: {{ each.stdout }}, user: ubuntu, identity_file: {{ key | to_json }}}
-          {% endfor %}
+        content: "{{ started.results | map(attribute='stdout') | map('from_json') | to_json }}"

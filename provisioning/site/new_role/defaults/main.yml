@@ -1,0 +1,2 @@
+---
+new_role_text: Welcome to

@@ -1,0 +1,4 @@
+---
+disturbs_jobs: false
+packages:
+  - each_of: "{{ base_packages }}"
