@@ -22,6 +22,8 @@ from provisioning.journal.names import Names
 from provisioning.site import sheet_edits
 from provisioning.workflows.bringup.task import BringUpTask
 from provisioning.workflows.node.bmc_update.updates import BmcUpdates
+from provisioning.workflows.playbooks.runs import Relays
+from provisioning.workflows.rollout.software import SoftwareUpdater
 from provisioning.workflows.rollout.task import RolloutTask
 from provisioning.workflows.watch.task import ReturnTask
 
@@ -67,6 +69,11 @@ def return_step_name(_task, status):
     return f"{status.name} {status.step} {status.state}"
 
 
+def rollout_step_name(task, status):
+    step["name"] = "software" if task.run.plan.kind == "software" else step["name"]
+    return f"{status.name} {status.step} {status.state}"
+
+
 def write_name(_session, _headers, method, uri, body):
     return f"{step['name']} {step['round']} {method} {uri} {body if isinstance(body, dict) else ''}"
 
@@ -78,8 +85,10 @@ def upkeep_name(updates, **changes):
 
 
 watch(BringUpTask, "publish", status_name)
-watch(RolloutTask, "publish", lambda _, status: f"{status.name} {status.step} {status.state}")
+watch(RolloutTask, "publish", rollout_step_name)
 watch(ReturnTask, "publish", return_step_name)
+watch(SoftwareUpdater, "_move", lambda updater, phase: f"{updater._task.node.name} phase {phase}")
+watch(Relays, "run", lambda _, _playbook, inventory: step["name"] == "software" and f"Ansible {list(inventory.hosts)}")
 watch(BmcUpdates, "record", upkeep_name)
 watch(Session, "write_with", write_name)
 watch(commands, "output_of", lambda command, *_: command[0] in ("touch", "rm") and " ".join(command))

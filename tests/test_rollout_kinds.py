@@ -14,7 +14,7 @@ from tests.rollouts import assert_all_is_well, flashes, in_service
 
 
 class DriverKind:
-    profile_keys, retry_commands, undo_commands = frozenset(), "`the driver's command`", ("its way back",)
+    profile_keys = frozenset()
 
     def __init__(self):
         self.drained_at_change = {}
@@ -35,6 +35,8 @@ class DriverKind:
 
 class DriverUpdater:
     """The first node fails."""
+
+    load = None
 
     def __init__(self, task, changed):
         self._task, self._changed = task, changed
@@ -68,7 +70,7 @@ def test_another_kind_halts_at_its_canary_and_goes_on_when_told(start_lab, monke
 
     halted = run()
     assert (halted.halted, kind.drained_at_change) == ("the canary gpu001 failed", {"gpu001": True})
-    assert "`the driver's command`" in halted.nodes[0].findings[0].advice
+    assert "`rackctl bios apply NODE --go-on`" in halted.nodes[0].findings[0].advice
     assert [(state, cause) for _, state, cause in lab.tickets()] == [("open", "firmware.not_applied")]
 
     assert [each.stage for each in run(go_on=True).nodes] == ["failed", "done"]

@@ -121,7 +121,8 @@ class PlayReader:
             own = Part(playbook.name, [shared, tasks], notes={"disturbs_jobs": variables.get("rackctl_disturbs_jobs")})
             self._add_files_beside(own, folder)
             included = [*_roles_named_in(tasks), *self._roles_in(own.files.values())]
-            parts += [own, *(self._role(Part(name, shared), folder) for name in dict.fromkeys(included))]
+            others = [name for name in dict.fromkeys(included) if all(name != each.role for each in parts)]
+            parts += [own, *(self._role(Part(name, shared), folder) for name in others)]
         named = [folder / below / each for each in strings_in(play.get("vars_files")) for below in ("vars", "")]
         return Play(folder, play.get("hosts"), variables, list(filter(self._files.exists, named)), parts)
 

@@ -119,13 +119,19 @@ class SoftwareUpdater:
     def _phase(self) -> SoftwarePhase | None:
         return self._task.state.maintenance.software_phase
 
+    def _is_outdated(self) -> bool:
+        return _is_outdated(self._task.journal, self._group, self._roles.wanted(), self._task.state)
+
     def _wanted(self) -> list[RoleInputs]:
-        task = self._task
-        if _is_outdated(task.journal, self._group, roles := self._roles.wanted(), task.state):
-            raise Halt(
-                Failed([finding("rollout.deferred" if self.is_untouched() else "configure.failed", FILES_CHANGED)])
-            )
+        task, roles = self._task, self._roles.wanted()
+        if _is_outdated(task.journal, self._group, roles, task.state):
+            found = finding("rollout.deferred" if self.is_untouched() else "software.not_applied", FILES_CHANGED)
+            raise Halt(Failed([replace(found, advice="Make a new plan with `rackctl software plan`.")]))
         return roles
+
+    def _goes_on_working(self) -> bool:
+        """An edit of the site's files is no reason to fail, and so to drain, a node that runs jobs."""
+        return not self._group.drains and self._is_outdated()
 
     def check(self) -> Outcome | None:
         if not self.is_untouched():
@@ -180,6 +186,8 @@ class SoftwareUpdater:
         """Those of the plan that have not run to their end."""
         task, roles = self._task, self._roles
         if not roles.runs.has_joined(task.node.name):
+            if self._goes_on_working():
+                return None
             wanted = self._wanted()
             if not (
                 due := [
@@ -199,7 +207,8 @@ class SoftwareUpdater:
             return result
         kept = [each for each in task.record.status.findings if not roles.outdates(each, result)]
         task.change(transitions.diagnosed, merge([*kept, *(each for each in findings_of(result) if not each.blocks)]))
-        return None if result.succeeded else Failed(findings_of(result)[:1])
+        was_not_run = result.message == FILES_CHANGED and not self._group.drains
+        return None if result.succeeded or was_not_run else Failed(findings_of(result)[:1])
 
     def _finish(self) -> Outcome:
         task = self._task
@@ -207,7 +216,7 @@ class SoftwareUpdater:
             has_joined = self._roles.runs.has_joined(task.node.name)
             if outcome := (None if has_joined else self._await_the_system()) or self._run_roles():
                 return outcome
-        if self._unfinished() and not self._group.drains:
+        if self._goes_on_working() or (self._unfinished() and not self._group.drains):
             return Done()
         if left := [*self._not_read_back(), *self._unfinished()]:
             return Failed([finding("software.not_applied", *left)])
@@ -251,7 +260,7 @@ class SoftwareUpdater:
         if entry.stage is not RolloutStage.DONE:
             return entry
         task, left = self._task, self._unfinished()
-        found = [finding("software.needs_drain", *left)] if left else []
+        found = [finding("software.unfinished", *left)] if left else []
         is_compared = self.load is None or task.state.maintenance.speeds_before or not has_gpus(task.profile)
         if task.is_canary and not (is_compared or task.run.plan.goes_back):
             found.append(finding("software.not_compared", "the canary's speed before the change is not known"))

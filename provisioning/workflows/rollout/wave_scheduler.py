@@ -20,8 +20,8 @@ from provisioning.workflows.rollout.task import RolloutRun, RolloutTask
 
 
 def _had_a_fault(entry: RolloutNode) -> bool:
-    """A node that waits for a drain has tried all that the others will get."""
-    return any_blocks(each for each in entry.findings if each.cause != "software.needs_drain")
+    """A node on which a role is unfinished has tried all that the others will get."""
+    return any_blocks(each for each in entry.findings if each.cause != "software.unfinished")
 
 
 class WaveScheduler:
