@@ -10,7 +10,7 @@ WORKERS ?= 4
 UV := .tools/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-BENCHMARKS := $(addprefix bench-,audit demo scale health watch explain inventory triage rollout fabric ansible)
+BENCHMARKS := $(addprefix bench-,audit demo scale health watch explain inventory triage rollout software fabric ansible)
 
 .PHONY: demo check test test-slow test-sequences test-vm lint lint-python lint-ansible bench $(BENCHMARKS) causes alerts install dev system-packages schemas
 
@@ -64,6 +64,9 @@ bench-ansible: dev system-packages
 
 bench-rollout: dev
 	.venv/bin/python -m benchmarks.rollout
+
+bench-software: dev system-packages
+	.venv/bin/python -m benchmarks.software
 
 bench-health: dev system-packages
 	.venv/bin/python -m benchmarks.health

@@ -79,6 +79,7 @@ def watch(folder: Path, port: int, started_at: float, replay: Connection) -> Non
 class Score:
     outcomes: Counter[str] = field(default_factory=Counter)
     wrongly_drained: set[str] = field(default_factory=set)
+    drained_while_off: set[str] = field(default_factory=set)
     faulty_seconds: float = 0
     extra_seconds: float = 0
     """Out of service with no fault."""
@@ -169,7 +170,10 @@ class Replay:
         """Returns the time of the next pass that is not left out."""
         score, out = self.score, set(self._lab.floor.scheduler.drained())
         score.problems.update(problems)
-        score.wrongly_drained |= {name for name in out - self._out if not self._faults[name]}
+        for name in (each for each in out - self._out if not self._faults[each]):
+            # A fault can begin and end between two passes, and its technician leaves the server off.
+            is_running = self._lab.server(name).system_is_up
+            (score.wrongly_drained if is_running else score.drained_while_off).add(name)
         for name in [each for each in self._repaired_at if each not in out and self._lab.server(each).system_is_up]:
             self._count_time_out(name, self._now)
         self._out = out
@@ -217,7 +221,8 @@ def report(replay: Replay, lab: Any) -> bool:
     reached, violations = best - 100 * score.extra_seconds / total, lab.report()["violations"]
     left_out = lab.floor.scheduler.drained()
     print(f"{score.outcomes.total()} faults: {dict(score.outcomes)}. The breaker tripped {score.trips} times.")
-    print(f"Healthy nodes drained: {len(score.wrongly_drained)}. Not back at the end: {left_out}.")
+    print(f"Healthy nodes drained: {sorted(score.wrongly_drained)}. Not back at the end: {left_out}.")
+    print(f"Drained while off after a repair: {sorted(score.drained_while_off)}.")
     print(f"Jobs cut, and other violations: {violations}. Problems: {dict(score.problems)}")
     print(f"Availability {reached:.3f}%, and the trace allows {best:.3f}% (target: within {MOST_POINTS_LOST}).")
     print(f"{score.passes} passes, with {score.checks} checks of a node.")

@@ -5,10 +5,12 @@ import shlex
 
 import pytest
 
+from provisioning.journal.journal import Journal
 from provisioning.lab.packages import Package
 from provisioning.model.baseline import FirmwareVersion, PreviousFirmware
 from provisioning.model.hardware import Firmware, FirmwareKind
 from provisioning.rules.firmware import flashes_for
+from provisioning.workflows.node.bmc_update.canaries import halts_of
 from tests.fleet import ticket_text
 from tests.rollouts import PROFILE, assert_all_is_well, flashes, in_service, roll_out, set_baseline, stages
 from tests.test_upkeep_crashes import run_until_it_survives
@@ -89,11 +91,9 @@ def test_a_fault_that_stays_keeps_the_node_out_and_does_not_halt_the_old_version
     result = lab.run("firmware", "rollback", "gpu001", "--yes")
 
     assert (result.status, stages(result), lab.report()["drained"]) == (1, {"gpu001": "failed"}, ["gpu001"])
-    lab.repair("gpu001")
-    lab.do(lab.server().power_on)
-    again = lab.run("firmware", "rollback", "gpu001", "--yes")
-    assert (again.status, versions(lab, "bios")) == (0, ["2.7.4"]), again.out
-    assert_all_is_well(lab)
+    assert "has been rebooted since" in result.out
+    with Journal(lab.folder / ".rackctl") as journal:
+        assert list(halts_of(journal)) == ["BIOS 2.10.1"]
 
 
 @pytest.mark.slow

@@ -112,7 +112,7 @@ CAUSES: Causes = {
         "Put the variable or file back. If you are sure that the change is safe, run `rackctl software plan` and "
         "`rackctl software apply --go-on`."),
     "software.unfinished": (UNKNOWN, RETRY,
-        "Run `rackctl software plan NODE` and `rackctl software apply` again. That drains the node if a role needs it."),
+        "Run `rackctl software plan NODE` and `rackctl software apply` again. That drains it if a role must."),
     "rollout.deferred": (UNKNOWN, RETRY, "The node was not changed. Run the same `apply` to try it again."),
     "rollout.left_drained": (INFO, NONE, "Someone else drained the node, so rackctl leaves it to them to resume it."),
     "rollout.under_way": (WARNING, NONE,

@@ -1,5 +1,6 @@
 """Runs the passes of `watch`: one, or one after another for as long as the command lives."""
 
+import gc
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -128,6 +129,8 @@ class Watcher:
         for each in [(stack, tasks) for stack, tasks in self._open if all(task.has_ended for task in tasks)]:
             self._open.remove(each)
             each[0].close()
+        # A pass leaves few objects that hold much, and Python collects by their number.
+        gc.collect()
 
     def _read_site(self, watched: Watched) -> Site:
         try:

@@ -13,6 +13,7 @@ from pathlib import Path
 _ROOT = Path("/srv/repositories")
 _KERNEL = platform.release().lower()
 _RELEASE = platform.freedesktop_os_release()["VERSION_CODENAME"]
+_SCRIPT = "#!/bin/sh\nset -e\nPATH=/usr/local/sbin:$PATH\n"
 _NEW_KEY = "gpg --batch --passphrase '' --quick-generate-key"
 
 
@@ -25,7 +26,7 @@ def _package(
 ) -> None:
     head = {"Package": name, "Version": version, "Architecture": "all", "Maintainer": "none", "Description": "stand-in"}
     control = "".join(f"{key}: {value}\n" for key, value in (head | fields).items())
-    contents = {"DEBIAN/control": control, "DEBIAN/postinst": f"#!/bin/sh\nset -e\n{then}\n"} | (files or {})
+    contents = {"DEBIAN/control": control, "DEBIAN/postinst": f"{_SCRIPT}{then}\n"} | (files or {})
     (_ROOT / repository).mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
@@ -120,7 +121,7 @@ def _kernel(release: str, *modules: str) -> None:
         f"boot/config-{release}": Path(f"/boot/config-{platform.release()}").read_text(),
     }
     image = f"touch /boot/vmlinuz-{release} /boot/initrd.img-{release}; update-grub"
-    _package("system", f"linux-image-{release}", "1", boot | own | {"DEBIAN/postrm": "#!/bin/sh\nupdate-grub\n"}, image)
+    _package("system", f"linux-image-{release}", "1", boot | own | {"DEBIAN/postrm": f"{_SCRIPT}update-grub\n"}, image)
     headers = {f"usr/src/linux-headers-{release}": ""}
     _package("system", f"linux-headers-{release}", "1", headers, f"dkms autoinstall -k {release}")
     for each in ("modules", "modules-extra"):
