@@ -1,12 +1,10 @@
 """Runs rackctl as a user would, and measures what it takes."""
 
-import io
 import json
 import os
 import resource
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections.abc import Sequence
@@ -85,8 +83,7 @@ def export(commit: str, folder: Path) -> Path:
     archive = subprocess.run(["git", "archive", commit, "provisioning"], cwd=CHECKOUT, capture_output=True, check=False)
     if archive.returncode:
         sys.exit(f"git cannot export {commit}: {archive.stderr.decode().strip()}. A shallow clone lacks it.")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     # Both sides, or a run would pay for this.
     subprocess.run([sys.executable, "-m", "compileall", "-q", folder, CHECKOUT / "provisioning"], check=True)
     return folder

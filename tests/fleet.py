@@ -19,7 +19,10 @@ def log_the_roles(lab):
     """In place of the roles, each node adds a line: its name, whether it may be disrupted, and whether it has a job."""
     line = "{{ inventory_hostname }} {{ rackctl_may_disrupt }} {{ ('lab/jobs/' ~ inventory_hostname) is exists }}"
     lab.play_locally(
-        {"debug": {"msg": "{{ lookup('pipe', 'echo ' ~ line ~ ' >>roles.log') }}"}, "vars": {"line": line}}
+        {
+            "debug": {"msg": "{{ lookup('pipe', 'echo ' ~ line ~ ' >>roles.log') }}"},
+            "vars": {"line": line, "unused": "{{ line_end }}"},
+        }
     )
     lab.edit(ansible={"batch_wait": 0.01})
     (lab.folder / "roles.log").touch()

@@ -41,6 +41,7 @@ BAD_PACKAGE, GOOD_PACKAGE = Package("bios", "2.10.1", "firmware.breaks_nvlink"),
 ENDS_BY_A_COMMAND = ("bmc.certificate_changed",)
 # An operator who has mended the node follows no advice that erases it or starts a new rollout.
 WAYS_BACK = ("up", "health", "configure", "accept", "hold", "resume", "firmware skip", "firmware apply --resume")
+WAYS_BACK += ("software skip", "software apply --resume")
 
 
 class Sequence:
@@ -208,6 +209,26 @@ class Sequence:
                 f"{each['name']} has {faults}",
             )
 
+    def roll_back(self, name):
+        result = self.command("firmware", "rollback", name, "--yes")
+        is_back = self.lab.server(name).firmware["bios"] != BAD_PACKAGE.version
+        self.expect(result.status or is_back, "exit 0 means done", "it still has the bad BIOS")
+
+    def roll_out_a_variable(self, name):
+        """The playbook has not said that it is harmless, so the rollout drains and reboots."""
+        (self.lab.folder / "group_vars/all.yml").write_text(f"line_end: {len(self.log)}\n")
+        if self.lab.run("software", "plan", name, self.chance.choice(self.names), "--max-unavailable", "6").status == 2:
+            return
+        if self.chance.random() < 0.4:
+            self.interrupt(name, "software", "apply", "--yes", kills=True)
+        for each in self.command("software", "apply", "--yes").json.get("nodes", ()):
+            is_done = each.get("stage") == "done" and each["name"] in self.status.nodes
+            self.expect(not (is_done and self.status.nodes[each["name"]]["behind"]), "exit 0 means done", each)
+
+    def collect_logs(self, name):
+        self.command("bmc", "support", name, "--yes", "--accept-dell-terms")
+        self.command("bmc", "screenshot", name)
+
     def interrupt(self, name, *words, kills=False):
         """With Ctrl-C or SIGKILL, some way into the work on the node."""
         words = words or self.chance.choice([("up", "--yes"), ("reimage", name, "--yes")])
@@ -318,7 +339,8 @@ class Sequence:
             overlap: 3,
         },
         **{watch: 9, reset_the_breaker: 1, drain_with_rackctl: 2, resume: 2},
-        **{rotate_passwords: 1, back_up_and_restore: 1, rename: 1, start_to_retire: 2},
+        **{rotate_passwords: 1, back_up_and_restore: 1, rename: 1, start_to_retire: 2, collect_logs: 1},
+        **{roll_back: 2, roll_out_a_variable: 3},
         **{break_one: 8, break_most: 1, repair: 3, start_job: 4, drain: 1},
         **{edit_the_sheet: 1, edit_os_disk: 1, silence: 2, break_the_playbook: 1},
     }
@@ -413,6 +435,7 @@ class Sequence:
             self.repair(name)
         for name in self.files:
             self.restore(name)
+        (self.lab.folder / "group_vars/all.yml").unlink(missing_ok=True)
         self.lab.edit(**self.keeps)
         self.silenced, self.drained_with_rackctl = set(), set()
         self.command("health")

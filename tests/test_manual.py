@@ -1,34 +1,60 @@
 """The manual: its guides run as they are written, its links lead somewhere, and its causes are the rules'."""
 
+import os
 import re
 import shlex
 
 import pytest
+import yaml
 
 from tests.causes_page import PAGE, causes_page
 from tests.fabrics import need_ibsim
-from tests.harness import CHECKOUT, rackctl
+from tests.harness import BIN, CHECKOUT, rackctl
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 
 
-@pytest.mark.parametrize("guide", sorted(path.name for path in CHECKOUT.glob("docs/guides/*.md")))
+GUIDES = sorted(path.name for path in CHECKOUT.glob("docs/guides/*.md"))
+
+
+def write_from_a_guide(folder, block):
+    """Its first line names the file. Settings are added to those that are there."""
+    file, text = folder / block.partition("\n")[0].removeprefix("# "), block
+    if file.name == "site.yml":
+        settings = yaml.safe_load(file.read_text())
+        text = yaml.safe_dump(settings | {key: settings[key] | each for key, each in yaml.safe_load(block).items()})
+    file.write_text(text)
+
+
+def run_from_a_guide(folder, line):
+    """Returns the folder that it ends in."""
+    for program, *arguments in (shlex.split(each, comments=True) for each in line.split("&&")):
+        if program == "cd":
+            folder = (folder / arguments[0]).resolve()
+            continue
+        how = {"program": (BIN / program,), "env": {"PATH": f"{BIN}:{os.environ['PATH']}"}}
+        result = rackctl(*arguments, cwd=folder, answer="y\n" * 4, **how)
+        assert result.status == int("# exits 1" in line), (line, result.out, result.err)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "guide", [pytest.param(each, marks=[pytest.mark.containers] * (each == "own-role.md")) for each in GUIDES]
+)
 def test_a_guide_runs_against_the_lab(tmp_path, guide):
     if guide == "fabric.md":
         need_ibsim()
-    blocks = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/guides" / guide).read_text(), re.DOTALL)
+    blocks = re.findall(r"```(sh|yaml)\n(.*?)```", (CHECKOUT / "docs/guides" / guide).read_text(), re.DOTALL)
     folder = tmp_path
     try:
-        for line in "".join(blocks).splitlines():
-            for program, *arguments in (shlex.split(each, comments=True) for each in line.split("&&")):
-                if program == "cd":
-                    folder /= arguments[0]
-                    continue
-                result = rackctl(*arguments, cwd=folder, answer="y\n" * 4)
-                assert (program, result.status) == ("rackctl", int("# exits 1" in line)), (line, result.out, result.err)
+        for language, block in blocks:
+            if language == "yaml" and block.startswith("# "):
+                write_from_a_guide(folder, block)
+            for line in block.splitlines() if language == "sh" else ():
+                folder = run_from_a_guide(folder, line)
         report = rackctl("lab", "status", "--json", cwd=folder).json
     finally:
-        rackctl("lab", "stop", cwd=folder)
+        rackctl("lab", "stop", cwd=tmp_path / "rehearsal" if (tmp_path / "rehearsal").exists() else folder)
     assert report["violations"] == []
 
 

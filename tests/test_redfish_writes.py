@@ -260,3 +260,18 @@ def test_an_ami_takes_the_override_in_its_settings_with_the_etag_and_the_mode():
     with bmc(tree, reply) as (control, _):
         control.boot_once_from("pxe")
     assert [settings["Boot"][f"BootSourceOverride{each}"] for each in ("Target", "Mode")] == ["Pxe", "Legacy"]
+
+
+def test_a_rollback_names_a_previous_entry_of_the_capture_as_dells_script_does():
+    with r750() as (control, writes):
+        kept = updates.previous_versions(control.server())
+        assert updates.roll_back(control, kept[0]) == "JID_1"
+
+    assert {each.device: each.version for each in kept} == {
+        "BIOS.Setup.1-1": "1.6.5",
+        "iDRAC.Embedded.1-1": "6.00.30.00",
+    }
+    inventory = "/redfish/v1/UpdateService/FirmwareInventory"
+    assert [json.loads(each.body) for each in writes] == [
+        {"ImageURI": f"{inventory}/Previous-159-1.6.5__BIOS.Setup.1-1"}
+    ]

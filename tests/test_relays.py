@@ -60,7 +60,9 @@ class Cable:
 
 
 @pytest.mark.containers
-def test_a_relay_gets_the_sites_roles_and_vault_but_no_file_with_a_secret(lab, relay):
+def test_a_relay_gets_the_sites_roles_collections_and_vault_but_no_file_with_a_secret(
+    lab, relay, tmp_path, monkeypatch
+):
     (vault := lab.folder / "group_vars/all.yml").write_text("token: from-the-vault\n")
     for folder in ("files", "roles/own/tasks", "extra"):
         (lab.folder / folder).mkdir(parents=True)
@@ -72,6 +74,14 @@ def test_a_relay_gets_the_sites_roles_and_vault_but_no_file_with_a_secret(lab, r
     (lab.folder / "ansible.cfg").write_text(settings, "latin-1")
     (lab.folder / "extra/motd").write_text("hello")
     checks = ["token == 'from-the-vault'", "lookup('file', 'extra/motd') == 'hello'", "text == '{' ~ '{ 7*7 }}'"]
+    # A collection that lies outside the site.
+    (collection := tmp_path / "collections/ansible_collections/our/tools/roles/greet/defaults").mkdir(parents=True)
+    (collection / "main.yml").write_text("greeting: hello")
+    (lab.folder / "requirements.yml").write_text("collections: [our.tools]")
+    monkeypatch.setenv("ANSIBLE_COLLECTIONS_PATH", str(tmp_path / "collections"))
+    (lab.folder / "roles/own/meta").mkdir()
+    (lab.folder / "roles/own/meta/main.yml").write_text("dependencies: [our.tools.greet]")
+    checks.append("greeting == 'hello'")
     (lab.folder / "roles/own/tasks/main.yml").write_text(json.dumps([{"assert": {"that": checks}}, SAY_WHERE]))
     keep_a_copy = {
         "ansible.builtin.shell": "tar -C /tmp -c $(cd /tmp; echo rackctl-*) >~/seen.tar; true",

@@ -239,6 +239,8 @@ def test_the_rollout_that_the_release_was_killed_in_runs_to_the_end(start_lab):
     assert stages(result) == {"gpu001": "done", "gpu008": "done"}
     assert flashes(lab) == {"gpu001": USUAL_FLASHES, "gpu008": USUAL_FLASHES}
     assert lab.run("status", "gpu[001,008]").states == {"gpu001": "ready", "gpu008": "ready"}
+    assert lab.run("firmware", "rollback", "gpu008", "--yes", "--max-unavailable", "8").status == 0
+    assert (canary.firmware["bios"], canary.firmware["connectx"]) == ("2.7.4", "28.39.10.02")
     assert_all_is_well(lab, drained=["gpu007"])
 
 

@@ -1,4 +1,4 @@
-"""`firmware rollback`, on lab nodes and on the captured iDRACs."""
+"""`firmware rollback` on lab nodes."""
 
 import re
 import shlex

@@ -36,7 +36,7 @@ class DriverKind:
 class DriverUpdater:
     """The first node fails."""
 
-    load = None
+    needs_load = False
 
     def __init__(self, task, changed):
         self._task, self._changed = task, changed

@@ -91,12 +91,14 @@ def test_a_bad_driver_touches_the_canary_alone_and_the_tickets_commands_take_it_
         halted.out
     )
     assert (drivers(lab), lab.report()["drained"]) == ([driver, OLD], ["gpu001"])
+    ticket = ticket_text(lab, lab.tickets()[0][0])
     for command in (["configure", "gpu002"], ["reimage", "gpu002"]):
         assert "has halted a rollout" in lab.run(*command, "--yes").json["error"]
     assert "--go-on" in roll_out(lab, "gpu002", "--max-unavailable", "2").json["error"]
+    assert stages(roll_out(lab, "gpu001")) == {"gpu001": "failed"}
     way_back = ["rackctl software plan gpu001", "rackctl software apply"]
     assert re.findall("`(.*?)`", halted.json["way_back"]) == way_back
-    assert all(f"`{each}`" in ticket_text(lab, lab.tickets()[0][0]).splitlines()[-1] for each in way_back)
+    assert all(f"`{each}`" in ticket.splitlines()[-1] for each in way_back)
 
     set_variables(lab)
     result = roll_out(lab, "gpu001")
@@ -188,6 +190,20 @@ def test_a_harmless_change_goes_out_beside_jobs_and_one_that_a_role_defers_gets_
     assert_all_is_well(lab)
 
 
+def test_a_role_that_fails_on_the_canary_goes_back_by_running_again(start_lab):
+    lab = in_service(start_lab, outdated=False)
+    own_roles(lab, one=[{"fail": {}, "when": "one_value == 'bad'"}])
+    lab.run("configure", "--yes")
+    set_variables(lab, one_value="bad")
+    assert (roll_out(lab).causes("gpu001"), lab.report()["drained"]) == (["configure.failed"], ["gpu001"])
+    assert "| one: one_value | as it was | changed |" in ticket_text(lab, "gpu001-1").replace("\\", "")
+
+    set_variables(lab)
+
+    assert (roll_out(lab).status, lab.run("status").states, behind(lab)) == (0, {"gpu001": "ready"}, [[]])
+    assert_all_is_well(lab)
+
+
 def test_an_edit_during_a_rollout_reaches_no_further_node(start_lab):
     lab = in_service(start_lab, nodes=2, outdated=False)
     edits = {"shell": f"echo 'one_value: c' >{lab.folder}/group_vars/rack_r01.yml", "when": "one_value == 'b'"}
@@ -237,3 +253,15 @@ def test_killed_at_every_point_it_ends_the_same_within_its_budget(start_lab, tmp
     passed = (tmp_path / "points").read_text()
     assert [passed.count(each) for each in ("phase", "Ansible", " load ")] == [16, 4, 4]
     assert_all_is_well(lab)
+
+
+def test_a_sites_playbook_gets_facts_from_a_simulated_node_and_its_templates_are_rendered(start_lab):
+    lab = in_service(start_lab, outdated=False)
+    copy = {"copy": {"dest": "/etc/own", "content": "{{ ansible_facts.hostname }} {{ greeting }}"}}
+    check = {"assert": {"that": "ansible_facts.distribution_release == 'jammy'"}}
+    (lab.folder / "own.yml").write_text(json.dumps([{"hosts": "nodes", "become": True, "tasks": [check, copy]}]))
+    lab.edit(ansible={"site_playbook": "own.yml"})
+
+    assert "'greeting' is undefined" in lab.run("configure", "--yes").out
+    assert lab.run("configure", "--yes", "--var", "greeting=hello").states == {"gpu001": "ready"}
+    assert list((lab.folder / "lab/uploads").iterdir()) == []

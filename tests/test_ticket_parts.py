@@ -208,8 +208,6 @@ def test_a_failed_canarys_ticket_names_the_package_and_the_commands_that_close_i
     roll_out(lab, "--max-unavailable", "1", "--soak", "0")
     text = ticket_text(lab, "gpu001-1")
     assert re.search(rf"\| ConnectX-7 \| {old} \| 28.43.10.14 \| \S+28.43.10.14\S* \|", text), text
-    set_baseline(lab, Package("connectx", old))
-    lab.server().faults.clear()
     for command in re.findall(r"`rackctl ([^`]+)`", text.splitlines()[-1]):
-        assert lab.run(*command.split(), *["--yes"] * ("apply" in command)).status == 0
+        assert lab.run(*command.split(), "--yes").status == 0
     assert (lab.tickets()[0][1], lab.server().firmware["connectx"], lab.report()["drained"]) == ("closed", old, [])

@@ -6,6 +6,7 @@ base_timezone: Etc/UTC
 # base_ntp_servers: [192.0.2.2]
 
 # nvidia_driver_version: "580.126.16"
+# boot_kernel_version: 5.15.0-164-generic
 # infiniband_stack: inbox
 # zfs_parity: 2
 

@@ -16,6 +16,7 @@ from provisioning.model.names import expand
 from provisioning.model.node import Node
 from provisioning.model.profile import Profile
 from provisioning.model.section import Section
+from provisioning.model.software import NOT_RECORDED
 from provisioning.model.tickets import VersionChange
 
 KindName = Literal["firmware", "bios", "rollback", "software"]
@@ -144,7 +145,11 @@ class RolloutPlan(Section):
 
     @property
     def goes_back(self) -> bool:
-        return self.kind == "rollback" or any(change.undoes for each in self.groups for change in each.changes)
+        """Roles that failed halfway go back by running again, with no change."""
+        changes = [change for each in self.groups for change in each.changes if change.was != NOT_RECORDED]
+        return (
+            self.kind == "rollback" or any(each.undoes for each in changes) or (self.kind == "software" and not changes)
+        )
 
     @property
     def group_by_node(self) -> dict[str, Group]:

@@ -90,7 +90,13 @@ def failed_change(plan: RolloutPlan, entry: RolloutNode) -> FailedChange:
     """A retest alone would fail again on a node that the change has broken, and so would the same change."""
     group, commands = plan.group_by_node[entry.name], _commands_for(plan, [entry.name])
     files = {str(each): each.package for each in plan.packages.get(group.profile, ())}
-    changes = tuple(VersionChange(each.component, each.was, each.to, files.get(str(each))) for each in _suspects(group))
+    # A digest could give a short secret away, so none goes into a ticket.
+    changes = tuple(
+        VersionChange(
+            each.component, *(("as it was", "changed") if each.role else (each.was, each.to)), files.get(str(each))
+        )
+        for each in _suspects(group)
+    )
     skip, is_canary = _in_turn([commands.skip, "rackctl up NODE"]), entry.wave == CANARY_WAVE
     if not (commands.undo and entry.step in _AFTER_THE_CHANGE):
         give_up = commands.way_back if commands.undo else f"run {skip}"

@@ -100,7 +100,7 @@ CAUSES: Causes = {
     "firmware.unread": (INFO, NONE, "rackctl did not compare the switches' firmware. UFM and `flint` show it."),
     "firmware.no_way_back": (UNKNOWN, INVESTIGATE,
         "Put the old version and its package into the profile. Then run `rackctl firmware plan NODE "
-        "--allow-downgrade` and `rackctl firmware apply --go-on`."),
+        "--allow-downgrade` and `rackctl firmware apply`."),
     "software.not_applied": (FAULT, INVESTIGATE, "Read Ansible's log in .rackctl/logs, to see what the roles did."),
     "software.slower": (FAULT, INVESTIGATE, "Suspect the change: the same test was faster on this node before it."),
     "software.not_compared": (WARNING, INVESTIGATE,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from provisioning.workflows.playbooks.wanted import WantedSoftware
 if TYPE_CHECKING:
     from provisioning.workflows.node.task import NodeTask
 
+_DIGEST = re.compile(r" [0-9a-f]{10}$")
 _LONGEST_POLL = 2
 REPORTED = ("configure.deferred", "configure.attention")
 
@@ -54,7 +56,7 @@ def halted_software(
     packages = wanted.packages(node, state, Installed({})) if behind else ()
     made.update(software.as_planned(each) for each in packages if any(each.role == role.role for role in behind))
     return [
-        finding("software.halted", f"{each} has halted a rollout, since {halts[each]}")
+        finding("software.halted", f"{_DIGEST.sub('', each)} has halted a rollout, since {halts[each]}")
         for each in sorted(made & halts.keys())
     ]
 

@@ -110,7 +110,7 @@ def _bios_target(profile: Profile, state: NodeState) -> Target:
 
 
 class BmcUpdater:
-    load = None
+    needs_load = False
 
     def __init__(self, task: RolloutTask, target: Callable[[], Target]) -> None:
         self._task, self._updates = task, task.updates

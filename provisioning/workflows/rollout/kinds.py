@@ -11,7 +11,6 @@ from provisioning.workflows.context import Context
 from provisioning.workflows.engine.outcomes import Outcome
 from provisioning.workflows.node.task import NodeTask, Options
 from provisioning.workflows.rollout.firmware_and_bios import BiosKind, FirmwareKind
-from provisioning.workflows.rollout.load import Load
 from provisioning.workflows.rollout.rollback import RollbackKind
 from provisioning.workflows.rollout.software import SoftwareKind
 
@@ -49,9 +48,8 @@ class RolloutKind(Protocol):
 class NodeUpdater(Protocol):
     """Changes one node. It keeps its progress in the node's state, so that it can go on after a crash."""
 
-    @property
-    def load(self) -> Load | None:
-        """None if the node needs no load before it is given back."""
+    needs_load: bool
+    """Whether the node must pass a short load before it is given back."""
 
     def check(self) -> Outcome | None:
         """Before the drain. None if the node can take the change."""

@@ -39,7 +39,6 @@ from provisioning.workflows.playbooks.runs import (
     secrets_at_hand,
 )
 from provisioning.workflows.playbooks.wanted import WantedSoftware
-from provisioning.workflows.rollout.load import Load
 from provisioning.workflows.rollout.software_plan import package_changes, read_software, unreadable
 
 if TYPE_CHECKING:
@@ -111,7 +110,7 @@ class SoftwareUpdater:
 
     def __init__(self, task: RolloutTask) -> None:
         self._task, self._roles, self._group = task, task.roles, task.group
-        self.load = Load(task) if task.group.drains and task.group.roles else None
+        self.needs_load = task.group.drains
         # The nodes of a wave share a run of Ansible.
         self._roles.runs.expect([task.node.name] if self._phase is None else [])
 
@@ -261,7 +260,7 @@ class SoftwareUpdater:
             return entry
         task, left = self._task, self._unfinished()
         found = [finding("software.unfinished", *left)] if left else []
-        is_compared = self.load is None or task.state.maintenance.speeds_before or not has_gpus(task.profile)
+        is_compared = not self.needs_load or task.state.maintenance.speeds_before or not has_gpus(task.profile)
         if task.is_canary and not (is_compared or task.run.plan.goes_back):
             found.append(finding("software.not_compared", "the canary's speed before the change is not known"))
         return replace(entry, findings=(*entry.findings, *found))

@@ -38,6 +38,7 @@ from provisioning.workflows.node.identity import record_sighting
 from provisioning.workflows.node.recording import begin_assessment, note_versions, record_observation
 from provisioning.workflows.node.task import NodeTask, Options, Steps
 from provisioning.workflows.rollout.kinds import KINDS
+from provisioning.workflows.rollout.load import Load
 from provisioning.workflows.rollout.planning import judge_power
 
 _SOAK = "soak"
@@ -71,6 +72,8 @@ class RolloutTask(NodeTask):
         self.run, self.entry, self.group = run, entry, group
         self.in_service = self.power.staggers_reboots = group.in_service
         self.updater = KINDS[run.plan.kind].updater(self)
+        # A canary that was found slow stays so, whichever kind of rollout checks it next.
+        self.load = Load(self) if self.updater.needs_load or self.state.maintenance.speeds_before else None
         self._leaves_with: Sequence[Finding] | None = None
 
     @property
@@ -192,7 +195,7 @@ def _drain(task: RolloutTask) -> Outcome:
         return outcome
     if task.state.maintenance.findings_before is None:
         assessment = _ask_the_host(task)
-        if (load := task.updater.load) and assessment and assessment.was_reached:
+        if (load := task.load) and assessment and assessment.was_reached:
             load.measure_before(assessment)
         reading = _HealthReading.take(task, assessment)
         found = reading.findings
@@ -264,7 +267,7 @@ def _change(task: RolloutTask) -> Outcome:
 def _load(task: RolloutTask) -> Outcome:
     """A node with an older fault stays drained anyway."""
     load, has_older_fault = (
-        task.updater.load,
+        task.load,
         any(each.blocks and not _is_new(task, each) for each in task.record.status.findings),
     )
     if load is None or has_older_fault:
@@ -295,7 +298,7 @@ def _judge_against_before(task: RolloutTask) -> Outcome | None:
         return task.timers.wait(Timer.SSH, "waiting for SSH", task.polling.ssh, task.deadlines.ssh, new[0])
     reading = _HealthReading.take(task, assessment)
     # Only the load can clear what an earlier one has found.
-    awaits_load = task.updater.load is not None and task.status.step == "verify"
+    awaits_load = task.load is not None and task.status.step == "verify"
     new = [each for each in _new(task, reading.findings) if not (awaits_load and each.retest is Retest.BURN_IN)]
     if new and not task.timers.overdue(Timer.HEALTH, task.deadlines.read_back):
         return Wait(task.polling.bmc, f"waiting for {new[0].cause} to pass")
