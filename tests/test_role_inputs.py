@@ -114,6 +114,14 @@ def test_what_a_role_or_a_play_includes_counts_and_decides_whether_a_tag_can_sel
     assert tags_for([site.roles()["a1"]["motd"]]) == {1: ()}
 
 
+@pytest.mark.parametrize("text", ["disturb_jobs: false", "disturbs_jobs: never", "disturbs_jobs:\n\t- a"])
+def test_a_mistake_in_what_a_role_says_of_itself_is_named_and_spares_no_drain(site, text):
+    assert site.wanted()[0].mistakes() == []
+    site.write("roles/motd/meta/rackctl.yml", text)
+    assert "motd/meta/rackctl.yml must be" in site.wanted()[0].mistakes()[0]
+    assert site.roles()["a1"]["motd"].disturbs_jobs("anything")
+
+
 def test_an_edit_is_noticed_by_a_command_that_is_running(site):
     wanted, (node, _) = site.wanted()
     for name in ("group_vars/all.yml", "host_vars/a1/new.yml", "roles/motd/files/new"):

@@ -92,6 +92,7 @@ def _roles_named_in(tasks: Any) -> Iterator[str]:
 class PlayReader:
     def __init__(self, files: Files, places: Places) -> None:
         self._files, self._places = files, places
+        self.mistakes: dict[Path, str] = {}
 
     def plays(self, playbook: Path, above: frozenset[Path] = frozenset()) -> Iterator[Play]:
         if not isinstance(listed := self._files.document(playbook), list):
@@ -152,10 +153,22 @@ class PlayReader:
         of_a_collection = [path / "roles" / short] if (path := self._places.collections.get(collection)) else []
         return [each for each in (*of_a_collection, *(of / name for of in folders)) if self._files.exists(each)][:1]
 
+    def _notes(self, path: Path) -> dict[str, Any]:
+        notes = self._files.document(path) if self._files.exists(path) else {}
+        known: dict[str, Any] = {"disturbs_jobs": bool | list, "packages": list}
+        if isinstance(notes, dict) and all(
+            key in known and isinstance(each, known[key]) for key, each in notes.items()
+        ):
+            return notes
+        self.mistakes[path] = (
+            f"{path} must be YAML with only `disturbs_jobs` (true, false or a list) and `packages` (a list)."
+        )
+        return {}
+
     def _role(self, part: Part, beside: Path) -> Part:
         folders = self._folders_of(part.role, beside)
         first = folders[0] if len(folders) == 1 else None
-        part.notes = _mapping(self._files.document(first / "meta/rackctl.yml")) if first else {}
+        part.notes = self._notes(first / "meta/rackctl.yml") if first else {}
         # The list grows by the roles that each one uses.
         for folder in folders:
             defaults, variables = (self._files.variables_of(folder / each, "main") for each in ("defaults", "vars"))

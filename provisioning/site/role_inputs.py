@@ -65,6 +65,7 @@ class SiteRoles:
         self._site, self._files, self._extra, self._places = site, Files(), extra, places
         reader = PlayReader(self._files, places)
         self._plays = [(at, play) for at, playbook in enumerate(playbooks) for play in reader.plays(playbook)]
+        self.mistakes = list(reader.mistakes.values())
         self._alike: dict[object, list[tuple[RoleInputs, list[str]]]] = {}
         self._names: dict[int, set[str]] = {}
         self._owners: dict[tuple[Path, str], list[Path]] = {}

@@ -32,6 +32,7 @@ from provisioning.workflows.node.passwords import (
 from provisioning.workflows.node.scheduler import needing_the_scheduler, require_visible_drains
 from provisioning.workflows.playbooks.inventory import group_names
 from provisioning.workflows.playbooks.runs import playbooks_of
+from provisioning.workflows.playbooks.wanted import WantedSoftware
 from provisioning.workflows.tickets.sync import require_sound_settings
 from provisioning.workflows.tickets.trackers import tracker_of, webhook_of
 
@@ -80,7 +81,8 @@ class _Doctor:
         if shutil.which("ssh") is None:
             yield "There is no ssh program, which Ansible needs. Install OpenSSH's client."
         yield from unmet_requirements(self._site.folder)
-        for playbook in playbooks_of(self._site):
+        yield from WantedSoftware(self._site, playbooks := playbooks_of(self._site)).mistakes()
+        for playbook in playbooks:
             offered_tags(playbook)
 
     def variables(self) -> Said:

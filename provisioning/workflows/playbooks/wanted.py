@@ -41,6 +41,11 @@ class WantedSoftware:
             node.name, groups_of(node, State.READY), node.profile, self._profiles.get(str(node.profile), {}), own
         )
 
+    def mistakes(self) -> list[str]:
+        """In what the roles say about themselves. Such a role counts as one that disturbs jobs."""
+        with self._lock:
+            return self._read(fresh=False).mistakes
+
     def roles(self, node: Node, state: NodeState, *, fresh: bool = True) -> list[RoleInputs]:
         with self._lock:
             return self._read(fresh=fresh).inputs_of(self._host(node, state))

@@ -62,12 +62,11 @@ class SoftwareKind:
     ) -> list[NodeDiff]:
         site = context.site
         require_sound_variables(site)
-        if broken := mistakes_in_variables(site, group_names(site)).unreadable:
-            raise RackctlError.listing("Fix the variables", broken)
-        require_readable(playbooks := playbooks_of(site))
-        return read_software(
-            context, WantedSoftware(site, playbooks), nodes, on_read, security_updates=security_updates
-        )
+        wanted = WantedSoftware(site, playbooks := playbooks_of(site))
+        if broken := [*mistakes_in_variables(site, group_names(site)).unreadable, *wanted.mistakes()]:
+            raise RackctlError.listing("Fix these files", broken)
+        require_readable(playbooks)
+        return read_software(context, wanted, nodes, on_read, security_updates=security_updates)
 
     def add_to_plan(self, context: Context, plan: RolloutPlan, diffs: Sequence[NodeDiff]) -> RolloutPlan:
         halts, wanted, asked = (

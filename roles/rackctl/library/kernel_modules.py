@@ -67,9 +67,9 @@ class Kernel:
                 problems.append(f"it has no module {name}")
             elif ours != theirs and (name.startswith("nvidia") or (has_ofed and name.startswith("mlx5"))):
                 problems.append(f"its {name} is {ours or 'the one that came with it'}, not {theirs}")
-        _, said = self.run(
-            "depmod", "--dry-run", "--errsyms", f"--filesyms=/boot/System.map-{self.release}", self.release
-        )
+        # Debian's System.map is empty.
+        exported = f"--symvers=/lib/modules/{self.release}/build/Module.symvers"
+        _, said = self.run("depmod", "--dry-run", "--errsyms", exported, self.release)
         for name, symbol in re.findall(r"([\w-]+)\.ko\S* needs unknown symbol (\S+)", said):
             problems += [f"its {name} needs the unknown symbol {symbol}"] if name.replace("-", "_") in needed else []
         return problems
