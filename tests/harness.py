@@ -73,6 +73,12 @@ class Result:
     def states(self):
         return {name: node["state"] for name, node in self.nodes.items()}
 
+    @property
+    def standing(self):
+        """The nodes as `up` shows them: without what `status` adds, which every check renews."""
+        added = ("fit", "checked_at", "warnings", "scheduler", "behind")
+        return [{key: value for key, value in node.items() if key not in added} for node in self.json["nodes"]]
+
     def causes(self, name, *severities):
         findings = self.nodes[name]["findings"]
         return [each["cause"] for each in findings if each["severity"] in (severities or ("fault", "unknown"))]

@@ -105,7 +105,10 @@ def test_an_idrac10_shows_supplies_heat_and_slots_in_its_newer_resources(start_l
     assert [(psu.id, psu.input_lost) for psu in evidence.hardware.psus] == [(each, "4" in each) for each in xe9680.PSUS]
     assert [(each.celsius, each.critical) for each in evidence.cooling.temperatures] == [(47, 42)]
     assert len(evidence.cooling.fans) == 16
-    assert evidence.slots == {gpu_tools.address(slot).lower()[-12:]: slot for slot in xe9680.GPUS}
+    gpus = {gpu_tools.address(slot).lower()[-12:]: slot for slot in xe9680.GPUS}
+    adapters = {address: slot for address, slot in evidence.slots.items() if address not in gpus}
+    assert evidence.slots == gpus | adapters
+    assert (len(adapters), adapters["0000:1a:00.0"]) == (8, "InfiniBand.Slot.32-1")
 
 
 def test_a_server_that_is_off_is_not_blamed_for_its_links(start_lab):

@@ -87,7 +87,7 @@ def test_commands_say_that_a_rollout_holds_the_node(start_lab):
     def assert_refused():
         for command in (("reimage",), ("reimage", "--wipe-data"), ("configure",)):
             alone = lab.run(*command, "gpu001", "--yes", answer="gpu001\n")
-            assert (alone.status, "rollout" in alone.json["error"]) == (2, True), command
+            assert (alone.status, "firmware apply" in alone.json["error"]) == (2, True), command
         for command in ("configure", "up"):
             together = lab.run(command, "--yes")
             assert (together.status, together.causes("gpu001"), together.causes("gpu002")) == (1, ["node.skipped"], [])

@@ -148,9 +148,9 @@ def test_up_stops_at_a_node_that_is_not_fit_and_does_not_probe_one_that_is_not_i
     lab = start_lab(nodes=2, faults=[("gpu001", "fabric_manager.down"), ("gpu002", "post.halted")])
     result = lab.up()
     assert (result.nodes["gpu001"]["step"], result.causes("gpu001")) == ("verify", ["fabric_manager.down"])
-    before = lab.run("status").json
+    before = lab.run("status").standing
     assert lab.run("health").causes("gpu002") == ["post.halted", "node.not_installed"]
-    assert lab.run("status").json == before
+    assert lab.run("status").standing == before
 
 
 def test_one_cause_on_too_many_nodes_is_the_sites(start_lab):

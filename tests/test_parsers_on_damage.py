@@ -81,7 +81,7 @@ def test_the_probe_survives(start_lab):
     tools += tuple(
         getattr(system_tools, name) for name in ("boot", "lspci", "ports", "zpool_status", "smart", "df", "units")
     )
-    texts = [*(tool(server) for tool in tools), system_tools.MODULES, system_tools.CPU]
+    texts = [*(tool(server) for tool in tools), system_tools.modules(server), system_tools.CPU]
     probes = registry.probes_of(registry.CHECKS)
     for text in texts * 4:
         # Every parser gets every tool's text.

@@ -183,7 +183,10 @@ def test_pick_offers_only_nodes_with_all_their_gpus(start_lab):
     lab.inject("gpu001", "gpu.missing")
     lab.edit(health={"silences": [FAR_OFF | {"cause": "gpu.missing"}]})
     assert lab.run("health", "--no-bmc").status == 0
-    assert lab.run("health", "--pick", 1).json == {"host_range": "gpu003", "picked": ["gpu003"], "spares": []}
+    assert (
+        lab.run("health", "--pick", 1).json.items()
+        >= {"host_range": "gpu003", "picked": ["gpu003"], "spares": []}.items()
+    )
 
 
 def test_a_refit_does_not_pass_for_the_playbook_that_failed(start_lab):

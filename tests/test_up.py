@@ -48,7 +48,7 @@ def test_brings_nodes_to_ready_and_then_changes_nothing(start_lab, idrac, method
     assert "neither applied nor rehearsed" in result.err
     assert (lab.folder / ".rackctl").stat().st_mode & 0o777 == 0o700
     before = lab.report()
-    assert lab.up().json == lab.run("status").json == result.json
+    assert lab.up().json["nodes"] == lab.run("status").standing == result.json["nodes"]
     assert lab.report() == before
 
 

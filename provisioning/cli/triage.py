@@ -52,7 +52,7 @@ def why(call: Invocation, name: str, offline: bool, last: int) -> int:
     It puts rackctl's actions, the BMC's logs, MAAS's events, health checks and tickets in one timeline.
     """
     from provisioning.report import triage as report
-    from provisioning.workflows.triage.why import tell_story
+    from provisioning.workflows.fleet.why import tell_story
 
     context = call.context()
     story = tell_story(context, replace(call, host_ranges=[name]).only_node(context), offline=offline)

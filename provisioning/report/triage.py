@@ -26,8 +26,8 @@ from provisioning.rules.triage.consequences import UNDECIDED
 from provisioning.rules.triage.diagnosis import last_good_step
 from provisioning.rules.triage.remedies import remedy_for
 from provisioning.workflows.bringup.plan import BringUpPlan
+from provisioning.workflows.fleet.why import Story
 from provisioning.workflows.triage.run import Triaged
-from provisioning.workflows.triage.why import Story
 
 UNKNOWN = "unknown"
 WHO = {Route.HANDS: "the data centre", Route.VENDOR: "the vendor", Route.US: "us"}

@@ -48,16 +48,16 @@ def _change(component: str, was: str, to: str, *, disturbs: bool, **more: object
 def input_changes(role: RoleInputs, applied: AppliedRoles, before: RecordedInputs | None) -> list[PlannedChange]:
     """A value that is one node's own is not shown by its digest, or no two nodes would share a canary."""
 
-    def change(name: str, was: str, to: str) -> PlannedChange:
+    def of_input(name: str, was: str, to: str) -> PlannedChange:
         return _change(f"{role.name}: {name}", was, to, disturbs=role.disturbs_jobs(name), role=role.name)
 
     if not differs(role, applied):
         return []
     if before is None:
-        return [change(EVERYTHING, _NONE if applied.fingerprints else NOT_RECORDED, role.shared_fingerprint)]
+        return [of_input(EVERYTHING, _NONE if applied.fingerprints else NOT_RECORDED, role.shared_fingerprint)]
     old, new = before.shared | before.own, role.digests
     changed = sorted(name for name in old | new if old.get(name) != new.get(name))
-    return [change(name, _shown(before, name), _shown(role, name)) for name in changed]
+    return [of_input(name, _shown(before, name), _shown(role, name)) for name in changed]
 
 
 def _shown(inputs: RoleInputs | RecordedInputs, name: str) -> str:

@@ -9,9 +9,9 @@ from provisioning.model.node import Node
 from provisioning.model.tickets import Ticket
 from provisioning.model.triage import Entry, Evidence
 from provisioning.model.verdicts import Condition
-from provisioning.rules.lifecycle import condition_of
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.executor import on_another_thread
+from provisioning.workflows.fleet.status import read_conditions
 from provisioning.workflows.triage.archive import extend_timeline
 from provisioning.workflows.triage.gathering import Gatherer
 from provisioning.workflows.triage.run import Triaged, as_recorded
@@ -41,8 +41,7 @@ def tell_story(context: Context, node: Node, *, offline: bool = False) -> Story:
     tickets = [each for each in journal.outbox.tickets() if name in each.nodes]
     entries = [*_own(journal, name), *extend_timeline(journal, name, evidence), *_of_tickets(tickets)]
     now = replace(as_recorded(context, [node])[0], gaps=evidence.gaps)
-    verdict = journal.verdicts.last(name)
-    condition = condition_of(node, record, verdict.last_at if verdict else None, journal.scheduler_readings.get(name))
+    condition = read_conditions(context, [node])[name]
     return Story(now, sorted(entries, key=lambda each: each.at or 0), tickets, condition)
 
 
