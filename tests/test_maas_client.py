@@ -26,7 +26,7 @@ from provisioning.model.maas import (
     Subnet,
 )
 from provisioning.model.node import Node
-from provisioning.model.profile import OsDisk
+from provisioning.model.profile import OsDisk, System
 from provisioning.model.secret import Secret
 from provisioning.rules import failed_scripts, maas_readiness, os_disk
 from provisioning.rules.ownership import Deployment, in_use_in_maas
@@ -70,7 +70,11 @@ def disk(number):
             lambda maas: maas.set_static_address("xsxkge", Interface(43, None, ()), 1, "192.0.2.51"),
             {"subnet": "1"},
         ),
-        ((6, 19), lambda maas: maas.deploy("btxh3h", "#cloud-config\nruncmd:\n  - echo hello\n", "hwe-22.04"), {}),
+        (
+            (6, 19),
+            lambda maas: maas.deploy("btxh3h", "#cloud-config\nruncmd:\n  - echo hello\n", "jammy", "hwe-22.04"),
+            {},
+        ),
         ((29, 16), lambda maas: maas.commission("xaffdp", keep_network=True), {}),
         ((37, 2), lambda maas: maas.forget_interface("khqy7w", Interface(51, None, ())), {}),
         ((14, 25), lambda maas: maas.release("yxkebb"), {}),
@@ -165,7 +169,7 @@ def test_finds_by_mac_in_any_spelling_and_never_lists_everything():
 )
 def test_errors_are_raised_once_and_hold_no_secret(recorded, error, words):
     with serving(lambda _: as_answer(step(*recorded))) as (url, seen), pytest.raises(error, match=words) as raised:
-        Machines(Api(url, Secret("consumer:token:another"))).deploy("abc", "", None)
+        Machines(Api(url, Secret("consumer:token:another"))).deploy("abc", "", "jammy", None)
     assert len(seen) == 1
     assert "TOKEN_SECRET" not in str(raised.value)
 
@@ -204,12 +208,16 @@ def real_installation(*changed_steps):
     keys = answering(step(6, 0), [body(6, 1)])
     steps = [step(1, 1), step(1, 2), step(12, 0), keys, *recording(20)["steps"][:20], *pages, *changed_steps]
     with replaying(*steps) as (api, _):
-        return read_installation(api)
+        return read_installation(api, ["jammy"])
 
 
 def problems_of(maas, installs=1, kernel=None):
     nodes = [Node(f"gpu{number}", "bmc.example.com") for number in range(installs)]
-    return " ".join(maas_readiness.problems(maas, nodes, frozenset({body(6, 1)["key"].removesuffix(" lab")}), kernel))
+    return " ".join(
+        maas_readiness.problems(
+            maas, nodes, frozenset({body(6, 1)["key"].removesuffix(" lab")}), [System(kernel=kernel)]
+        )
+    )
 
 
 def test_the_check_of_a_real_installation():
@@ -223,7 +231,7 @@ def test_the_check_of_a_real_installation():
     assert (Image("ubuntu/jammy", "hwe-22.04", True) in maas.images, maas.node_timeout_minutes) == (True, 30)
     assert (problems_of(maas, 51), problems_of(maas, kernel="hwe-22.04")) == ("", "")
     assert "hold 51 addresses" in problems_of(maas, 52)
-    assert "Write one of: ga-22.04, hwe-22.04." in problems_of(maas, kernel="6.8")
+    assert "write one of: ga-22.04, hwe-22.04." in problems_of(maas, kernel="6.8")
     assert "No rack controller is connected" in problems_of(real_installation(step(22, 5)))
 
 
@@ -232,7 +240,7 @@ def test_an_ipv6_subnet_does_not_hide_the_one_that_nodes_share_with_their_bmcs()
     ipv6 = Subnet(8, ip_network("2001:db8::/64"), maas.subnets[0].vlan_id, True)
     unserved = Subnet(9, ip_network("198.51.100.0/24"), 9, False)
     maas = replace(maas, subnets=(maas.subnets[0], ipv6, unserved))
-    assert maas_readiness.problems(maas, nodes, maas.ssh_keys, None) == []
+    assert maas_readiness.problems(maas, nodes, maas.ssh_keys, [System()]) == []
     assert "only on the BMCs' network" in " ".join(maas_readiness.cautions(maas, nodes, 3600))
 
 

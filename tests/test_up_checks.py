@@ -76,7 +76,7 @@ def test_addresses_and_a_kernel_that_cannot_work_stop_doctor_too(start_lab):
     lab = start_lab(nodes=2 * len(cases))
     lab.floor.region.setup.other_subnets.append(Subnet(2, OTHER, 100))
     lab.edit(maas={"kernel": "6.8"})
-    expected = ["maas.kernel in site.yml is '6.8'"]
+    expected = ["MAAS lacks the kernel '6.8'"]
     for number, (address, words) in zip(range(1, 10, 2), cases.items(), strict=True):
         lab.replace_in_sheet(f"127.20.1.{number},", f"{address},")
         expected.append(f"{address} of gpu{number:03} {words}")

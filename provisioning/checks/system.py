@@ -12,8 +12,7 @@ from typing import Any
 from provisioning.checks.gpus import GPU_MISSING
 from provisioning.model.findings import FAULT, INVESTIGATE, REPAIR, UNKNOWN, WARNING, Cause, Finding
 from provisioning.model.host import Answers, Output
-from provisioning.model.maas import RELEASE
-from provisioning.model.profile import Profile
+from provisioning.model.profile import SERIES, Profile
 
 # fmt: off
 HOST_WRONG_MACHINE = Cause("host.wrong_machine", FAULT, INVESTIGATE,
@@ -22,6 +21,8 @@ HOST_UNREADABLE = Cause("host.unreadable", UNKNOWN, INVESTIGATE,
     "Run the failed command on the node by hand, to see its error.")
 OS_WRONG_RELEASE = Cause("os.wrong_release", FAULT, INVESTIGATE,
     "Check the image in MAAS, then run `rackctl reimage NODE`.")
+OS_DIFFERS = Cause("os.differs", WARNING, INVESTIGATE,
+    "Run `rackctl reimage NODE` to install it as its profile says, or give it a profile that fits.")
 CLOUD_INIT_FAILED = Cause("cloud_init.failed", FAULT, INVESTIGATE,
     "Read /var/log/cloud-init-output.log on the node. To reinstall it, run `rackctl reimage NODE`.")
 CLOCK_SKEWED = Cause("clock.skewed", FAULT, INVESTIGATE,
@@ -183,8 +184,10 @@ def wrong_machine(name: str, service_tag: str | None, facts: HostFacts, former: 
 def judge_host(name: str, facts: HostFacts, profile: Profile, os_disk_serial: str | None) -> list[Finding]:
     """Judges the facts that were asked for. One that could not be read is unknown, never good."""
     found = [HOST_UNREADABLE(reason) for reason in facts.unreadable.values()]
-    if facts.os_release not in (None, f"ubuntu {RELEASE}"):
-        found.append(OS_WRONG_RELEASE(f"{name} runs {facts.os_release}, not ubuntu {RELEASE}"))
+    if facts.os_release not in (None, wanted := f"ubuntu {profile.system.release}"):
+        # An edit of the profile must not take a fleet out of service before its reimage.
+        cause = OS_DIFFERS if facts.os_release in (f"ubuntu {each}" for each in SERIES) else OS_WRONG_RELEASE
+        found.append(cause(f"{name} runs {facts.os_release}, not {wanted}"))
     if facts.cloud_init not in (None, "done", "degraded done"):
         found.append(CLOUD_INIT_FAILED(facts.cloud_init_detail))
     if abs(facts.clock_ahead_seconds or 0) > LARGEST_SKEW:

@@ -14,7 +14,7 @@ from provisioning.lab.server import Server, System
 def _facts(server: Server, system: System) -> dict[str, Any]:
     facts = {
         "distribution": "Ubuntu",
-        "distribution_release": "jammy",
+        "distribution_release": system.series,
         "distribution_version": system.release,
         "distribution_major_version": system.release.partition(".")[0],
         "os_family": "Debian",

@@ -16,6 +16,7 @@ from provisioning.lab.jobs import AWAITS_REBOOT, DEAD, Job, Queue
 from provisioning.lab.referee import Referee
 from provisioning.lab.software import Software
 
+RELEASES = {"focal": "20.04", "jammy": "22.04", "noble": "24.04"}
 _WATCHED = ("psu.failed", "psu.input_lost", "thermal.overheating")
 _UNTIL_THE_NEXT_BOOT = ("gpu.xid_once", "node.frozen")
 _NETWORK_DEVICES = {"Pxe": "PxeDev1", "UefiHttp": "HttpDev1"}
@@ -37,6 +38,10 @@ class System:
     mac: str | None = None
     """Its network is set up for this one."""
     software: Software = field(default_factory=Software)
+
+    @property
+    def series(self) -> str:
+        return next(name for name, release in RELEASES.items() if release == self.release)
 
 
 @dataclass

@@ -128,7 +128,7 @@ class Shell:
             "packages": software.listing,
             "loaded_modules": lambda: f"/sys/module/nvidia/version:{software.driver}",
             "kernels": lambda: "\n".join([software.kernel, *[FIRST_KERNEL] * software.has_chosen_a_kernel]),
-            "distribution": lambda: f"ubuntu {self._system.release} jammy",
+            "distribution": lambda: f"ubuntu {self._system.release} {self._system.series}",
             "system_state": lambda: "running",
             "security_updates": software.security_updates,
         }

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
-SERIES = "jammy"
-RELEASE = "22.04"
 IpAddress = IPv4Address | IPv6Address
 
 

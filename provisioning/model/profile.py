@@ -9,6 +9,18 @@ from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.hardware import NicKind
 from provisioning.model.section import Patterns, Section, matches
 
+SERIES = {"22.04": "jammy", "24.04": "noble"}
+"""The releases of Ubuntu that the roles know, with their code names."""
+
+
+class System(Section):
+    release: Literal["22.04", "24.04"] = "22.04"
+    kernel: str | None = None
+
+    @property
+    def series(self) -> str:
+        return SERIES[self.release]
+
 
 class Healthy(Section):
     driver: Patterns = ()
@@ -113,6 +125,7 @@ class Profile(Section):
     data_drives: DataDrives | None = None
     psus: Parts | None = None
     memory_gib: PositiveFloat | None = None
+    system: System = System()
     boot: Boot | None = None
     os_disk: OsDisk | None = None
     bios: dict[str, str] = Field(default_factory=dict)

@@ -64,7 +64,7 @@ def bring_up(plan: BringUpPlan, found: Sequence[NodeStatus] = ()) -> Output:
     if kept := set(plan.worked_on).difference(plan.installs):
         lines.append(f"The installed system stays, and is switched on if it is off: {fold(kept)}")
     if plan.resources and plan.installs:
-        lines.append(f"Will be rebooted, set up as in the profile, and given Ubuntu 22.04: {fold(plan.installs)}")
+        lines += [f"Will be rebooted, set up as in the profile, and given {each}" for each in _systems(plan)]
         if factory := [name for name, login in plan.resources.logins.items() if login.factory_password]:
             lines.append(f"The site's BMC password replaces the factory's on: {fold(factory)}")
         lines.append(
@@ -84,6 +84,7 @@ def reimage(plan: BringUpPlan, running: Mapping[str, str], found: Sequence[NodeS
         lines.append("ALSO LOST: the pool, and all else on the data drives. Nothing can bring it back.")
     else:
         lines.append("Kept: the data drives. Their pool is exported, and imported again.")
+    lines += [f"Will be given {each}" for each in _systems(plan)]
     for name, network in plan.networks.items():
         lines += [f"Kept on {name}, as MAAS has it: {network.kept}"] if network.kept else []
         lines += [f"ALSO LOST on {name}: {network.lost}"] if network.lost else []
@@ -98,6 +99,11 @@ def reimage(plan: BringUpPlan, running: Mapping[str, str], found: Sequence[NodeS
     }
     output.document["networks"] = {name: asdict(each) for name, each in plan.networks.items()}
     return output
+
+
+def _systems(plan: BringUpPlan) -> list[str]:
+    alike = grouped((name, each.release) for name, each in plan.installs.items())
+    return [f"Ubuntu {release}: {fold(names)}" for release, names in alike.items()]
 
 
 def _with_flashes_and_cautions(plan: BringUpPlan, found: Sequence[NodeStatus], lines: Sequence[str]) -> Output:

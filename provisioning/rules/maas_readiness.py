@@ -1,10 +1,12 @@
 """Whether a MAAS can install nodes: problems stop the run, cautions do not."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
-from provisioning.model.maas import SERIES, Installation, Subnet, version_of
+from provisioning.model.maas import Installation, Subnet, version_of
 from provisioning.model.node import Node
+from provisioning.model.profile import System
 from provisioning.rules.maas_network import boot_subnets, holds_a_bmc, subnet_of
 
 _OLDEST = (3, 3, 0)
@@ -16,7 +18,9 @@ _LARGEST_SKEW = 240
 _NOTABLE_SKEW = 30
 
 
-def problems(maas: Installation, installs: Sequence[Node], our_keys: frozenset[str], kernel: str | None) -> list[str]:
+def problems(
+    maas: Installation, installs: Sequence[Node], our_keys: frozenset[str], systems: Iterable[System]
+) -> list[str]:
     found = []
     if (version := version_of(maas.version)) and version < _OLDEST:
         found.append(f"MAAS {maas.version} is too old. Upgrade it to 3.3 or later.")
@@ -32,10 +36,14 @@ def problems(maas: Installation, installs: Sequence[Node], our_keys: frozenset[s
     return [
         *found,
         *_racks(maas),
-        *_image(maas, maas.commissioning_series, None, "commissioning"),
-        *_image(maas, SERIES, kernel, "the install"),
+        *missing_images(maas, systems),
         *_dhcp(maas, installs),
     ]
+
+
+def missing_images(maas: Installation, systems: Iterable[System]) -> list[str]:
+    for_installs = (_image(maas, each.series, each.kernel, "the install") for each in dict.fromkeys(systems))
+    return [*_image(maas, maas.commissioning_series, None, "commissioning"), *chain.from_iterable(for_installs)]
 
 
 def cautions(maas: Installation, installs: Sequence[Node], install_deadline: float) -> list[str]:
@@ -87,7 +95,10 @@ def _image(maas: Installation, series: str, kernel: str | None, purpose: str) ->
         yield f"The image {name} (amd64), needed for {purpose}, is not imported. Select it under Images."
     elif not usable:
         offered = ", ".join(sorted({each.kernel for each in listed}))
-        yield f"maas.kernel in site.yml is '{kernel}', which MAAS lacks for {name}. Write one of: {offered}."
+        yield (
+            f"MAAS lacks the kernel '{kernel}' for {name}. As maas.kernel in site.yml, or as system.kernel in the "
+            f"profile, write one of: {offered}."
+        )
     elif not any(each.is_complete for each in usable):
         yield f"The image {name}, needed for {purpose}, is not fully downloaded. Wait for the import, under Images."
     elif racks and all(rack.images is not None and name not in rack.images for rack in racks):

@@ -12,7 +12,7 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.permissions import STATE_FOLDER
-from provisioning.model.profile import Profile
+from provisioning.model.profile import Profile, System
 from provisioning.model.secret import Login, Secret
 from provisioning.site import strict_yaml
 from provisioning.site.settings import Settings
@@ -52,6 +52,11 @@ class Site:
 
     def profile_of(self, node: Node) -> Profile | None:
         return self.profiles.get(node.profile or "")
+
+    def system_of(self, node: Node) -> System:
+        """What an install gives it. Its profile's kernel goes before the site's."""
+        system, maas = (self.profile_of(node) or Profile()).system, self.settings.maas
+        return system if system.kernel or not maas else system.model_copy(update={"kernel": maas.kernel})
 
     def require_profiles(self, nodes: Iterable[Node]) -> None:
         if without := [node.name for node in nodes if self.profile_of(node) is None]:

@@ -1,6 +1,7 @@
 """Reads what decides whether a MAAS can install machines: its version, images, controllers and subnets."""
 
 import time
+from collections.abc import Iterable
 from email.utils import parsedate_to_datetime
 from ipaddress import ip_address, ip_network
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 from provisioning.drivers.maas.api import Api
 from provisioning.drivers.maas.machines import expected_shape
 from provisioning.model.maas import (
-    SERIES,
     Holder,
     Image,
     Installation,
@@ -26,7 +26,8 @@ _ONLY_OBSERVED = 6
 """The kind of an address that MAAS has seen in use, such as a lease, and holds for nobody."""
 
 
-def read_installation(api: Api) -> Installation:
+def read_installation(api: Api, series: Iterable[str]) -> Installation:
+    """`series` are those that nodes are to get."""
     with expected_shape(f"the answer of {api.url}"):
         version = api.send("GET", "version/")
         date = version.headers.get("Date")
@@ -42,7 +43,7 @@ def read_installation(api: Api) -> Installation:
             user=user["username"],
             is_admin=is_admin,
             commissioning_series=commissioning_series,
-            images=_images(api, {f"ubuntu/{commissioning_series}", f"ubuntu/{SERIES}"}),
+            images=_images(api, {f"ubuntu/{each}" for each in (commissioning_series, *series)}),
             rack_controllers=tuple(_rack(api, each, number) for each in racks),
             subnets=Subnets(api).read(),
             ssh_keys=frozenset(" ".join(each["key"].split()[:2]) for each in api.read("account/prefs/sshkeys/")),

@@ -11,7 +11,7 @@ import yaml
 
 from provisioning.drivers.maas.api import Api
 from provisioning.drivers.maas.errors import Refused, Unavailable
-from provisioning.model.maas import SERIES, Address, Disk, InstallerDisk, Interface, Machine, ScriptFailure, Status
+from provisioning.model.maas import Address, Disk, InstallerDisk, Interface, Machine, ScriptFailure, Status
 from provisioning.model.names import normal_mac
 from provisioning.model.secret import without_url_logins
 from provisioning.model.triage import Entry
@@ -111,8 +111,8 @@ class Machines:
     def forget_interface(self, system_id: str, interface: Interface) -> None:
         self._api.send("DELETE", f"nodes/{system_id}/interfaces/{interface.id}/")
 
-    def deploy(self, system_id: str, user_data: str, kernel: str | None) -> None:
-        form = {"distro_series": SERIES, "user_data": base64.b64encode(user_data.encode()).decode()}
+    def deploy(self, system_id: str, user_data: str, series: str, kernel: str | None) -> None:
+        form = {"distro_series": series, "user_data": base64.b64encode(user_data.encode()).decode()}
         self._api.act(f"machines/{system_id}/", "deploy", form | ({"hwe_kernel": kernel} if kernel else {}))
 
     def installer_disks(self, system_id: str) -> list[InstallerDisk] | None:

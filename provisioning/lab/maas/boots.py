@@ -3,9 +3,8 @@
 from provisioning.lab import clock, xe9680
 from provisioning.lab.maas.records import BOOT_SUBNET, BlockDevice, Link, Record, ScriptRun
 from provisioning.lab.maas.region import Region
-from provisioning.lab.server import Server, System
+from provisioning.lab.server import RELEASES, Server, System
 
-_RELEASES = {"focal": "20.04", "jammy": "22.04"}
 _NO_MIRROR = (
     "E: Failed to fetch http://mirror.example.com/ubuntu/pool/main/l/linux-meta/linux-generic_5.15.0_amd64.deb  "
     "Could not connect to mirror.example.com:80 (192.0.2.80), connection timed out"
@@ -202,7 +201,7 @@ def _finish_install(region: Region, server: Server, record: Record) -> None:
             region.move(record, "Deployed", record.owner)
 
     keys = tuple(region.setup.ssh_keys)
-    server.system = System(record.hostname, _RELEASES[record.series], root, record.address, keys, report_deployed)
+    server.system = System(record.hostname, RELEASES[record.series], root, record.address, keys, report_deployed)
     server.system.mac = server.build.mac(server.build.cabled_port)
     # The installer puts first the entry that it was booted from.
     server.bios.order.sort(key=lambda option: option == xe9680.BOOT_CARD)

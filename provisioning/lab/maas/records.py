@@ -25,7 +25,7 @@ STATUS_CODES = {
 }
 RACK_ID = "rack01"
 BOOT_SUBNET = 1
-KERNELS = {"focal": ("ga-20.04",), "jammy": ("ga-22.04", "hwe-22.04")}
+KERNELS = {"focal": ("ga-20.04",), "jammy": ("ga-22.04", "hwe-22.04"), "noble": ("ga-24.04", "hwe-24.04")}
 """The default is the first."""
 Range = tuple[IPv4Address, IPv4Address]
 
@@ -53,8 +53,8 @@ class Setup:
     """The user of each API key."""
     version: str = "3.4.10"
     admins: tuple[str, ...] = ("admin",)
-    images: tuple[str, ...] = ("focal", "jammy")
-    rack_images: tuple[str, ...] = ("focal", "jammy")
+    images: tuple[str, ...] = tuple(KERNELS)
+    rack_images: tuple[str, ...] = tuple(KERNELS)
     downloading: tuple[str, ...] = ()
     """Images that are listed, and not complete."""
     other_subnets: list[Subnet] = field(default_factory=list)

@@ -74,9 +74,8 @@ def _identify(task: NodeTask, maas: Machines | None) -> Outcome:
     if facts.service_tag is None or hardware.service_tag is None:
         return Failed([finding("host.unreadable", *(facts.unreadable.values() or ["the BMC gives no service tag"]))])
     # Once adopted it is never reinstalled, so what only a reinstall could fix must stop it here.
-    if lasting := [
-        each for each in judge_host(task.node.name, facts, task.profile, None) if each.cause != "drive.missing"
-    ]:
+    found = judge_host(task.node.name, facts, task.profile, None)
+    if lasting := [each for each in found if each.blocks and each.cause != "drive.missing"]:
         return Failed(lasting)
     task.journal.host_keys.pin(task.node.name, host_key)
     with task.journal.transaction():

@@ -4,8 +4,9 @@ from provisioning.checks.system import judge_host
 from provisioning.drivers.maas.errors import Refused
 from provisioning.drivers.ssh import errors as ssh
 from provisioning.model.findings import Finding, any_blocks
-from provisioning.model.maas import SERIES, Machine, Status
+from provisioning.model.maas import Machine, Status
 from provisioning.model.node_state import Checkpoint
+from provisioning.model.profile import System
 from provisioning.rules import transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.maas_network import with_the_address
@@ -107,8 +108,9 @@ def _request(task: BringUpTask, machine: Machine) -> Outcome | None:
     task.change(transitions.deploy_requested)
     task.journal.host_keys.forget(task.node.name)
     task.log_intent("deploy in MAAS")
+    system = task.site.system_of(task.node)
     try:
-        task.maas.deploy(machine.system_id, task.run.cloud_init.render(task.node), _kernel(task))
+        task.maas.deploy(machine.system_id, task.run.cloud_init.render(task.node), system.series, system.kernel)
     except Refused as error:
         # Unlike a 409, which can answer the repeat of a request that worked, this started nothing.
         if error.status != 409:
@@ -117,15 +119,11 @@ def _request(task: BringUpTask, machine: Machine) -> Outcome | None:
     return None
 
 
-def _kernel(task: BringUpTask) -> str | None:
-    return task.site.settings.maas.kernel if task.site.settings.maas else None
-
-
-def _another_system(machine: Machine, kernel: str | None) -> Finding | None:
+def _another_system(machine: Machine, system: System) -> Finding | None:
     """MAAS drops a name that it does not understand, and takes its default."""
-    if machine.series == SERIES and kernel in (None, machine.kernel):
+    if machine.series == system.series and system.kernel in (None, machine.kernel):
         return None
-    asked = f"{SERIES} with the kernel {kernel}" if kernel else SERIES
+    asked = f"{system.series} with the kernel {system.kernel}" if system.kernel else system.series
     offered = f"{machine.series} with {machine.kernel}"
     return finding("maas.refused", f"it was asked for {asked}, and would install {offered}")
 
@@ -135,7 +133,7 @@ def _boot_installer(task: BringUpTask, machine: Machine) -> Outcome | None:
     if machine.netboot:
         named = task.maas.installer_disks(machine.system_id)
         danger = judge_installer(named, task.state.os_disk_serial, task.state.os_disk_path)
-        if wrong := danger or _another_system(machine, _kernel(task)):
+        if wrong := danger or _another_system(machine, task.site.system_of(task.node)):
             # Left Deploying, it would be wiped by whoever next pressed its power button.
             task.log_intent("abort the deployment")
             task.maas.abort(machine.system_id)

@@ -10,6 +10,7 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState, Record, Reprovision
+from provisioning.model.profile import System
 from provisioning.model.secret import Login
 from provisioning.model.status import FIRST_STEP, LAST_STEP, STEP_NAMES, VERIFY, State
 from provisioning.rules import lifecycle
@@ -86,8 +87,8 @@ class BringUpPlan:
     """A node without a system stops once MAAS has its record."""
     begins_with_remediations: bool = False
     refusals: Mapping[str, Refusal] = field(default_factory=dict)
-    installs: Sequence[str] = ()
-    """The nodes that have no system of ours yet, or lose it."""
+    installs: Mapping[str, System] = field(default_factory=dict)
+    """The nodes that have no system of ours yet, or lose it, each with the one that it gets."""
     flashes: Mapping[str, Sequence[FirmwareVersion]] = field(default_factory=dict)
     """The packages that each node gets if its version is older."""
     locks: Sequence[str] = ()
@@ -155,7 +156,8 @@ def plan_bring_up(
         return plan
     to_prepare = [node for node in work if actions[node.name] is not PlannedAction.VERIFY]
     require_profiles(site, to_prepare)
-    installs = [node.name for node in work if _is_installed_anew(records[node.name], actions[node.name])]
+    anew = (node for node in work if _is_installed_anew(records[node.name], actions[node.name]))
+    installs = {node.name: site.system_of(node) for node in anew}
     flashed = [node for node in work if _is_flashed(records[node.name], actions[node.name], reimage)]
     flashes = {node.name: _packages(site, node, halted) for node in flashed}
     if any(records[node.name].state.reprovision or records[node.name].state.drained or reimage for node in work):

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
@@ -63,18 +63,21 @@ class MaasAccess:
 
 
 def open_maas(site: Site, api: Api) -> MaasAccess:
-    return MaasAccess(api, read_maas(api), Reservations(Subnets(api), site.nodes))
+    return MaasAccess(
+        api,
+        read_maas(api, {each.system.series for each in site.profiles.values()}),
+        Reservations(Subnets(api), site.nodes),
+    )
 
 
-def read_maas(api: Api) -> Installation:
-    return _patiently(api, lambda: read_installation(api))
+def read_maas(api: Api, series: Collection[str] = ()) -> Installation:
+    return _patiently(api, lambda: read_installation(api, series))
 
 
 def problems(
     site: Site, access: MaasAccess, installs: Sequence[Node], states: Mapping[str, NodeState], keys: frozenset[str]
 ) -> list[str]:
-    kernel = site.settings.maas.kernel if site.settings.maas else None
-    found = maas_readiness.problems(access.installation, installs, keys, kernel)
+    found = maas_readiness.problems(access.installation, installs, keys, map(site.system_of, installs))
     return found + address_problems(access, installs, states) if access.installation.is_admin else found
 
 
