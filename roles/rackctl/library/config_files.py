@@ -1,11 +1,11 @@
 """Writes several files in one task. ansible.builtin.template needs a task, and up to five trips, for each."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.reports import deferred
+from ansible.module_utils.text_files import read_text, write_text
 
 DOCUMENTATION = """
 module: config_files
@@ -21,17 +21,7 @@ options:
 def _replace(module: Any, path: Path, text: str | None) -> None:
     if module.params["backup"] and path.exists():
         module.backup_local(str(path))
-    if text is None:
-        path.unlink()
-        return
-    for folder in reversed(path.parents):
-        if not folder.exists():
-            folder.mkdir()
-            folder.chmod(0o755)
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, prefix=".", delete=False) as file:
-        file.write(text)
-    Path(file.name).chmod(0o755 if text.startswith("#!") else 0o644)
-    Path(file.name).replace(path)
+    write_text(path, text, 0o755 if text and text.startswith("#!") else 0o644)
 
 
 def main() -> None:
@@ -43,7 +33,7 @@ def main() -> None:
     differences = []
     for name, text in module.params["files"].items():
         path = Path(name)
-        before = path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
+        before = read_text(path)
         if text != before:
             differences.append(
                 {"before_header": name, "after_header": name, "before": before or "", "after": text or ""}
