@@ -23,6 +23,7 @@
     - {role: docker, tags: [never]}
     - {role: dcgm_exporter, tags: [never]}
     - {role: node_exporter, tags: [never]}
+    - {role: users, tags: [never]}
   tasks:
     - name: Install the versions
       ansible.builtin.import_tasks: tasks/install.yml
