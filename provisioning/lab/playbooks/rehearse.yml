@@ -9,8 +9,8 @@
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
     ansible_facts:
       distribution: Ubuntu
-      distribution_release: "{{ {'22.04': 'jammy', '24.04': 'noble'}[rackctl_profile.system.release] }}"
-      distribution_version: "{{ rackctl_profile.system.release }}"
+      distribution_release: "{{ {'22.04': 'jammy', '24.04': 'noble'}[rackctl_profile.system.release | default('22.04')] }}"
+      distribution_version: "{{ rackctl_profile.system.release | default('22.04') }}"
       kernel: 5.15.0-161-generic
       service_mgr: systemd
   # With the tag `never`, a role brings its defaults and validates its arguments, but runs none of its tasks.
