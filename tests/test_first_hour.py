@@ -157,7 +157,7 @@ def test_the_doctor_lists_every_trouble_at_once_and_changes_nothing(start_lab):
         (lab.folder / "lab/playbook.yml").write_text("- hosts: [")
         (lab.folder / "lab/id_ed25519").write_text("no key")
         next(each for each in lab.folder.glob("lab/packages/*") if "bios" in each.name.lower()).write_text("damaged")
-        lab.floor.region.setup.dhcp_on = False
+        lab.floor.region.setup.networks.boot.vlan.dhcp_on = False
         lab.inject("gpu002", "bmc.login_refused")
         lab.edit("profiles/xe9680.yml", os_disk=None)
         lab.edit(scheduler={"commands": {"drain": "x {node}", "resume": "x {node}", "busy": "false {node}"}})

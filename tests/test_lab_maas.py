@@ -5,7 +5,7 @@ import random
 import re
 import time
 import uuid
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 
 import pytest
 import yaml
@@ -13,11 +13,13 @@ import yaml
 from provisioning.lab import xe9680
 from provisioning.lab.maas import boots
 from provisioning.lab.maas.api import MaasApi
-from provisioning.lab.maas.records import ScriptRun, Setup, Subnet
+from provisioning.lab.maas.networks import RACK_ID, Networks
+from provisioning.lab.maas.records import ScriptRun, Setup
 from provisioning.lab.maas.region import Region
 from provisioning.lab.referee import Referee
 from provisioning.lab.server import Server
 from provisioning.lab.web import Request
+from tests.maas_by_hand import add_tagged_subnet, give_address, make_bond
 from tests.recordings import recording, step
 
 KEYS = {"admin": ("CONSUMER_KEY", "TOKEN_KEY", "TOKEN_SECRET"), "operator": ("c", "t", "s")}
@@ -33,10 +35,11 @@ class StoppedClock:
 class Maas:
     """With the recordings' network, node01, node04, and one commissioned machine that stands for any other."""
 
-    def __init__(self):
-        dynamic = (IPv4Address("192.0.2.200"), IPv4Address("192.0.2.250"))
-        keys = {":".join(key): user for user, key in KEYS.items()}
-        self.setup = Setup(IPv4Network("192.0.2.0/24"), dynamic, keys)
+    def __init__(self, network="192.0.2.0/24"):
+        networks = Networks(IPv4Network(network))
+        networks.add_range("dynamic", networks.boot.network[200], networks.boot.network[250])
+        networks.serve_dhcp(networks.boot.vlan, RACK_ID)
+        self.setup = Setup(networks, {":".join(key): user for user, key in KEYS.items()})
         self.region = Region(self.setup, StoppedClock(), Referee())
         self.api = MaasApi(self.region)
         self.server = Server("gpu001", xe9680.build(1, random.Random(1)), self.region.clock, self.region.referee)
@@ -57,7 +60,10 @@ class Maas:
         )
         path = re.sub(r"blockdevices/\d\d?/", f"blockdevices/{self.record.disks[-1].id}/", path)
         path = re.sub(r"interfaces/\d+/", f"interfaces/{self.record.interfaces[0].id}/", path)
-        form = {}
+        return self.send(request | {"path": path})
+
+    def send(self, request):
+        path, form = request["path"], {}
         for name, value in request.get("form", []) if request.get("encoding") != "json" else []:
             form.setdefault(name, []).append(str(value))
         return self.api.answer(Request(request["method"], path, self._headers(request), b"", form))
@@ -241,13 +247,12 @@ def test_has_the_recorded_storage_traps():
 
     first, last = maas.record.disks[0], maas.record.disks[-1]
     maas.call("POST", "nodes/abcdef/blockdevices/1/?op=set_boot_disk")
-    assert (maas.record.boot_disk, maas.record.root_disk) == (last, first)
+    assert (maas.record.boot_disk, maas.record.root_disks) == (last, [first])
     maas.call("POST", "machines/abcdef/?op=set_storage_layout", storage_layout="flat")
     everything = installer_disks()
     assert [each["wipe"] for each in everything] == ["superblock"] * 9
     assert_same_shape(everything, step(27, 2)["disks"])
-    for disk in maas.record.disks[:-1]:
-        maas.region.forget_disk(maas.record, disk)
+    del maas.record.disks[:-1]
     assert_same_shape(installer_disks(), step(27, 7)["disks"])
     assert [each["serial"] for each in installer_disks()] == [last.serial]
     maas.recommission()
@@ -286,14 +291,15 @@ def test_has_the_recorded_traps_of_automatic_addresses_and_other_vlans():
     region, record = maas.region, maas.record
     for number in (1, 3):
         other = region.create(f"gpu00{number}", [f"52:54:00:00:01:0{number}"], "manual")
-        region.link_static(other, other.interfaces[0], 1, f"192.0.2.10{number}", force=True)
+        give_address(region, other.interfaces[0], f"192.0.2.10{number}")
     region.assign_addresses(record)
     assert record.address == "192.0.2.102"
     for index, ip in ((0, "192.0.2.1"), (1, "192.0.2.2")):
         form = {"mode": "STATIC", "subnet": "1", "ip_address": ip, "force": "true"}
         assert_as_recorded(maas.call("POST", "nodes/abcdef/interfaces/1/?op=link_subnet", **form), step(35, index))
     assert_as_recorded(maas.replay(step(35, 6)["request"]), step(35, 6))
-    maas.setup.other_subnets.append(Subnet(3, IPv4Network("10.21.0.0/24"), 100))
+    add_tagged_subnet(region, IPv4Network("198.51.100.0/24"), 99)
+    add_tagged_subnet(region, IPv4Network("10.21.0.0/24"))
     assert_as_recorded(maas.replay(step(36, 0)["request"]), step(36, 0))
     boots.boot_from_maas(region, maas.server, maas.mac)
     assert record.address is None
@@ -302,8 +308,8 @@ def test_has_the_recorded_traps_of_automatic_addresses_and_other_vlans():
 @pytest.mark.parametrize(("index", "kinds"), [(16, {"physical", "bond", "vlan"}), (18, {"physical"})])
 def test_only_skip_networking_keeps_a_bond(index, kinds):
     maas = Maas()
-    maas.setup.other_subnets.append(Subnet(2, IPv4Network("198.51.100.0/24"), 100))
-    maas.region.bond(maas.record, "192.0.2.11", (2, "198.51.100.11"))
+    add_tagged_subnet(maas.region, IPv4Network("198.51.100.0/24"))
+    make_bond(maas.region, maas.record, "192.0.2.11", "198.51.100.11")
     assert_as_recorded(maas.replay(step(29, 5)["request"]), step(29, 5))
     maas.replay(step(29, index)["request"])
     maas.recommission()
@@ -315,3 +321,100 @@ def test_reads_skip_bmc_config_as_maas_does(index):
     maas, recorded = Maas(), step(9, index)
     maas.call("POST", "machines/abcdef/?op=commission", skip_bmc_config=recorded["outside_api"].partition("=")[2])
     assert maas.record.configures_bmc == recorded["bmc_script_handed_to_server"]
+
+
+def test_gives_the_recorded_answers_of_a_first_set_up():
+    maas, unused = Maas(), ("ntp_external_only", "kernel_opts", "enlist_commissioning")
+    maas.setup.networks, maas.setup.selections = Networks(IPv4Network("10.20.0.0/16")), ["focal"]
+    steps = [each for each in recording(28)["steps"][:47] if not any(name in str(each["request"]) for name in unused)]
+    assert len(steps) == 41
+    for recorded in steps:
+        response = maas.send(recorded["request"])
+        assert_as_recorded(response, recorded)
+        theirs = recorded["response"].get("json")
+        if theirs is not None and (response.status == 400 or "get_config" in recorded["request"]["path"]):
+            assert json.loads(response.content) == theirs
+        elif isinstance(theirs, dict):
+            keys = (
+                "vid",
+                "mtu",
+                "dhcp_on",
+                "cidr",
+                "gateway_ip",
+                "dns_servers",
+                "start_ip",
+                "comment",
+                "release",
+            )
+            assert [json.loads(response.content).get(key) for key in keys] == [theirs.get(key) for key in keys]
+
+
+def replay_in_order(maas, steps, ids):
+    """`ids` gives ours for the recorded ones, and learns those that the answers bring. Yields both bodies."""
+
+    def own(text):
+        return re.sub(r"(?<=/)\d+(?=/|\?)", lambda found: str(ids[int(found[0])]), text)
+
+    for recorded in (each for each in steps if "request" in each):
+        request = recorded["request"]
+        path = own(re.sub(r"(machines|nodes)/\w{6}/", rf"\1/{maas.record.system_id}/", request["path"]))
+        linked = ("parent", "parents", "partitions")
+        form = [(name, ids[int(value)] if name in linked else value) for name, value in request.get("form", [])]
+        response = maas.send(request | {"path": path, "form": form})
+        assert_as_recorded(response, recorded)
+        if (theirs := recorded["response"].get("json")) is None:
+            continue
+        ours = json.loads(response.content)
+        if response.status == 400:
+            assert ours == theirs
+        elif isinstance(theirs, dict) and "id" in theirs:
+            made, our_made = theirs.get("virtual_device", theirs), ours.get("virtual_device", ours)
+            ids[made["id"]] = our_made["id"]
+        yield ours, theirs
+
+
+def test_gives_the_recorded_answers_for_a_bond_and_its_vlan():
+    maas = Maas("10.20.0.0/16")
+    add_tagged_subnet(maas.region, IPv4Network("198.51.100.0/24"))
+    del maas.record.interfaces[2:]
+
+    def essence(body):
+        links = [(each["mode"], each.get("ip_address")) for each in body["links"]]
+        return body["name"], body["parents"], body["params"], body["effective_mtu"], links
+
+    ids, compared = {13: maas.record.interfaces[0].id, 14: maas.record.interfaces[1].id}, 0
+    for ours, theirs in replay_in_order(maas, recording(29)["steps"][:13], ids):
+        for mine, real in zip(*(interfaces_in(each) for each in (ours, theirs)), strict=True):
+            assert essence(mine) == essence(real)
+            compared += 1
+    assert compared == 15
+    assert ours["default_gateways"]["ipv4"]["gateway_ip"] == theirs["default_gateways"]["ipv4"]["gateway_ip"]
+    maas.record.status = "Deployed"
+    answers = list(replay_in_order(maas, recording(29)["steps"][13:15], ids))
+    assert [list(map(essence, interfaces_in(ours))) for ours, _ in answers] == [
+        list(map(essence, interfaces_in(theirs))) for _, theirs in answers
+    ]
+
+
+def interfaces_in(body):
+    return body if isinstance(body, list) else body.get("interface_set", [body] if "links" in body else [])
+
+
+def test_gives_the_recorded_answers_for_a_mirror():
+    maas = Maas()
+    del maas.record.disks[3:]
+    ids = dict(zip((86, 87, 88), (each.id for each in maas.record.disks), strict=True))
+    *_, (ours, theirs) = replay_in_order(maas, recording(30)["steps"][:17], ids)
+
+    def layout(body):
+        volumes = [each for disk in body["blockdevice_set"] for each in disk["partitions"] or [disk]]
+        return [(each["filesystem"]["fstype"], each["filesystem"]["mount_point"]) for each in volumes]
+
+    assert layout(ours) == layout(theirs)
+    config = yaml.safe_load(maas.call("GET", "machines/abcdef/?op=get_curtin_config").content)["storage"]["config"]
+    assert_same_shape(config[:2], step(30, 17)["storage"]["config"][:2])
+    assert [each["type"] for each in config].count("disk") == 2
+    maas.call("POST", "machines/abcdef/?op=release")
+    assert len(next(replay_in_order(maas, [step(30, 18)], ids))[0]) == 1
+    maas.recommission()
+    assert next(replay_in_order(maas, [step(30, 19)], ids)) == ([], [])

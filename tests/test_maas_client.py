@@ -4,31 +4,36 @@ import contextlib
 import re
 from dataclasses import replace
 from ipaddress import ip_address, ip_network
+from operator import itemgetter
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 import yaml
 
+from provisioning.drivers.maas import configuration
 from provisioning.drivers.maas.api import Api
 from provisioning.drivers.maas.errors import Refused, Unavailable
 from provisioning.drivers.maas.installation import Subnets, read_installation
 from provisioning.drivers.maas.machines import Machines, parse_machine
+from provisioning.model import maas_setup as setup
 from provisioning.model.maas import (
     Address,
     Disk,
     Holder,
     Image,
     Interface,
+    Partition,
     RackController,
     Range,
     ScriptFailure,
     Status,
     Subnet,
 )
+from provisioning.model.network import Bond
 from provisioning.model.node import Node
 from provisioning.model.profile import OsDisk, System
 from provisioning.model.secret import Secret
-from provisioning.rules import failed_scripts, maas_readiness, os_disk
+from provisioning.rules import failed_scripts, maas_readiness, maas_setup, os_disk
 from provisioning.rules.ownership import Deployment, in_use_in_maas
 from tests.recordings import body, recording, step
 from tests.scripted_http import serving
@@ -51,6 +56,14 @@ def replaying(*steps):
         yield Api(f"{url}/MAAS", Secret("CONSUMER_KEY:TOKEN_KEY:TOKEN_SECRET")), seen
 
 
+def port(number):
+    return Interface(number, None, ())
+
+
+def partition(number):
+    return Partition(number, None, None)
+
+
 def disk(number):
     return Disk(number, "sda", None, None, None, 0)
 
@@ -62,12 +75,12 @@ def disk(number):
         ((6, 5), lambda maas: maas.commission("btxh3h"), {"skip_bmc_config": "true"}),
         ((10, 7), lambda maas: maas.override_failed_testing("dxwmnp"), {}),
         ((10, 11), lambda maas: maas.abort("phqdey"), {}),
-        ((11, 4), lambda maas: maas.set_boot_disk("7wmgb7", disk(18)), {}),
-        ((11, 7), lambda maas: maas.lay_out_boot_disk("7wmgb7"), {}),
-        ((27, 4), lambda maas: maas.forget_disk("ncddc8", disk(4)), {}),
+        ((11, 4), lambda maas: maas.storage.set_boot_disk("7wmgb7", disk(18)), {}),
+        ((11, 7), lambda maas: maas.storage.lay_out_boot_disk("7wmgb7"), {}),
+        ((27, 4), lambda maas: maas.storage.forget_disk("ncddc8", disk(4)), {}),
         (
             (12, 8),
-            lambda maas: maas.set_static_address("xsxkge", Interface(43, None, ()), 1, "192.0.2.51"),
+            lambda maas: maas.network.set_address("xsxkge", Interface(43, None, ()), 1, "192.0.2.51"),
             {"subnet": "1"},
         ),
         (
@@ -76,7 +89,25 @@ def disk(number):
             {},
         ),
         ((29, 16), lambda maas: maas.commission("xaffdp", keep_network=True), {}),
-        ((37, 2), lambda maas: maas.forget_interface("khqy7w", Interface(51, None, ())), {}),
+        ((37, 2), lambda maas: maas.network.forget("khqy7w", Interface(51, None, ())), {}),
+        ((29, 2), lambda maas: maas.network.move_to_vlan("xaffdp", port(14), 1), {}),
+        ((29, 3), lambda maas: maas.network.make_bond("xaffdp", [port(13), port(14)], Bond(ports="*"), 9000), {}),
+        ((29, 6), lambda maas: maas.network.set_address("xaffdp", port(15), 1, "10.20.9.11"), {}),
+        ((29, 8), lambda maas: maas.network.make_vlan("xaffdp", port(15), 2, 9000), {}),
+        (
+            (29, 9),
+            lambda maas: maas.network.set_address("xaffdp", port(22), 2, "198.51.100.11", is_default_route=True),
+            {"force": "true"},
+        ),
+        ((29, 13), lambda maas: maas.network.set_mtu("xaffdp", port(15), 1500), {}),
+        ((30, 1), lambda maas: maas.storage.clear_layout("a4t8r3"), {}),
+        ((30, 3), lambda maas: maas.storage.add_efi_partition("a4t8r3", disk(87)), {}),
+        ((30, 4), lambda maas: maas.storage.format_for_efi("a4t8r3", disk(87), partition(65)), {}),
+        ((30, 5), lambda maas: maas.storage.mount("a4t8r3", disk(87), partition(65), "/boot/efi"), {}),
+        ((30, 6), lambda maas: maas.storage.add_partition_for_the_rest("a4t8r3", disk(87)), {}),
+        ((30, 11), lambda maas: maas.storage.make_mirror("a4t8r3", [partition(66), partition(68)]), {}),
+        ((30, 14), lambda maas: maas.storage.format_for_linux("a4t8r3", disk(104)), {}),
+        ((30, 15), lambda maas: maas.storage.mount("a4t8r3", disk(104), None, "/"), {}),
         ((14, 25), lambda maas: maas.release("yxkebb"), {}),
         ((16, 0), lambda maas: maas.adopt("6bcnam", "upd02"), {"description": None, "power_type": "manual"}),
     ],
@@ -84,9 +115,88 @@ def disk(number):
 def test_writes_are_the_recorded_requests(recorded, call, differences):
     with replaying(recorded := step(*recorded)) as (api, seen):
         call(Machines(api))
-    expected = dict(recorded["request"].get("form", [])) | differences
     assert len(seen) == 1
-    assert dict(parse_qsl(seen[0].body.decode())) == {name: value for name, value in expected.items() if value}
+    assert_sent_as_recorded(seen[0], recorded, differences)
+
+
+def assert_sent_as_recorded(sent, recorded, differences):
+    fields = [(name, str(value)) for name, value in recorded["request"].get("form", []) if name not in differences]
+    expected = [(name, value) for name, value in (*fields, *differences.items()) if value]
+    assert sorted(parse_qsl(sent.body.decode()), key=itemgetter(0)) == sorted(expected, key=itemgetter(0))
+
+
+UNTAGGED = setup.Vlan(1, 0, "fabric-0", 0, 1500, dhcp_on=False)
+FABRICS = "/MAAS/api/2.0/fabrics/"
+
+
+@pytest.mark.parametrize(
+    ("index", "write", "differences"),
+    [
+        (
+            2,
+            setup.UpdateSubnet(
+                setup.WantedSubnet(cidr="10.20.0.0/16", gateway="10.20.0.1", dns_servers=["192.0.2.53"]), 1
+            ),
+            {},
+        ),
+        (
+            5,
+            setup.AddRange("dynamic", Range(ip_address("10.20.200.1"), ip_address("10.20.203.254"))),
+            {"comment": "DHCP leases, from rackctl's site.yml"},
+        ),
+        (10, setup.ServeDhcp(UNTAGGED, "dh87kf"), {}),
+        (11, setup.AddVlan(0, 100, 9000), {"name": None}),
+        (
+            13,
+            setup.AddSubnet(
+                setup.WantedSubnet(
+                    cidr="198.51.100.0/24", vlan=100, gateway="198.51.100.1", dns_servers=["192.0.2.53", "192.0.2.54"]
+                ),
+                0,
+            ),
+            {"allow_dns": None},
+        ),
+        (18, setup.SelectImage(1, "noble"), {}),
+        (22, setup.AddKey("ssh-ed25519 AAAA"), {"key": "ssh-ed25519 AAAA"}),
+        (25, setup.SetSetting("ntp_servers", "ntp1.example.com 192.0.2.123"), {}),
+    ],
+)
+def test_the_writes_of_a_first_set_up_are_the_recorded_requests(index, write, differences):
+    with replaying(recorded := step(28, index), recorded_fabrics()) as (api, seen):
+        configuration.apply(api, write)
+    assert [each.method for each in seen].count("GET") == len(seen) - 1
+    assert_sent_as_recorded(seen[-1], recorded, differences)
+
+
+def recorded_fabrics():
+    """The list was not recorded. Its VLANs were, and its own keys are from MAAS's source."""
+    fabric = {"id": 0, "name": "fabric-0", "class_type": None, "vlans": [body(28, 10), body(28, 11)]}
+    return answering(step(28, 0), [fabric], FABRICS)
+
+
+def test_a_maas_that_is_set_up_as_recorded_needs_no_change():
+    subnets = answering(step(28, 0), [body(28, 2) | {"vlan": body(28, 10)}, body(28, 13)])
+    reads = [step(28, index) for index in (14, 15, 16, 21, 26, 30, 32, 34, 36)]
+    with replaying(*installation_steps(), subnets, recorded_fabrics(), *reads) as (api, _):
+        maas = configuration.read_configuration(api, ["jammy"])
+    leases = ["10.20.200.1", "10.20.203.254"]
+    wanted = maas_setup.Wanted(
+        [
+            setup.WantedSubnet(cidr="10.20.0.0/16", dns_servers=["192.0.2.53"], dynamic_range=leases),
+            setup.WantedSubnet(cidr="198.51.100.0/24", vlan=100, mtu=9000, gateway="198.51.100.1"),
+        ],
+        {"ntp_servers": "ntp1.example.com 192.0.2.123", "use_peer_proxy": "true"},
+        [Node("gpu001", "bmc.example.com", ip="10.20.9.11")],
+        ["jammy"],
+        maas.installation.ssh_keys,
+        3600,
+        [],
+    )
+    assert (maas_setup.plan(maas, wanted), maas.racks) == ([], {"k7hr37": {1}})
+    other = setup.WantedSubnet(cidr="10.20.0.0/16", dynamic_range=["10.20.201.1", "10.20.210.254"])
+    [moved, *images] = maas_setup.plan(maas, replace(wanted, subnets=[other], series=["noble"]))
+    assert moved.overwrites == "somebody else made the range 10.20.200.1 to 10.20.203.254"
+    assert [each.write for each in images] == [setup.SelectImage(1, "noble"), setup.ImportImages()]
 
 
 def test_signs_like_the_recorded_good_header_with_a_new_nonce_each_time():
@@ -124,9 +234,9 @@ def test_the_commissioning_lease_is_not_taken_for_the_address():
 
 
 def test_only_the_layout_moves_the_root():
-    chosen = os_disk.choose_os_disk(parse_machine(body(11, 6)).disks, OsDisk(model="*boss*"))
+    [chosen] = os_disk.choose_os_disks(parse_machine(body(11, 6)).disks, OsDisk(model="*boss*"))
     assert chosen.id == 18
-    laid_out = [os_disk.is_laid_out(parse_machine(body(11, index)), 18) for index in (6, 7, 9)]
+    laid_out = [os_disk.is_laid_out(parse_machine(body(11, index)), [18]) for index in (6, 7, 9)]
     assert laid_out == [False, True, False]
 
 
@@ -135,7 +245,20 @@ def test_the_installer_configuration_is_safe_only_after_the_deletions(index, saf
     config = yaml.safe_dump({"storage": {"version": 1, "config": step(27, index)["disks"]}}).encode()
     with serving(lambda _: (200, config)) as (url, _):
         named = Machines(Api(url, Secret("a:b:c"))).installer_disks("ncddc8")
-    assert (os_disk.judge_installer(named, "b0550000aa00010010", None) is None) == safe
+    assert (os_disk.judge_installer(named, ["b0550000aa00010010"], None) is None) == safe
+
+
+def test_a_recorded_mirror_is_laid_out_and_its_installer_names_both_drives():
+    blank, whole = parse_machine(body(30, 1)), parse_machine(body(30, 16))
+    chosen = os_disk.choose_os_disks(blank.disks, OsDisk(max_gb=2000, software_mirror=True))
+    ids, serials = [each.id for each in chosen], [each.serial for each in chosen]
+    unmounted = replace(whole, virtual_disks=(replace(whole.virtual_disks[0], mount_points=()),))
+    assert [os_disk.is_laid_out(each, ids) for each in (blank, unmounted, whole)] == [False, False, True]
+    with serving(lambda _: (200, yaml.safe_dump({"storage": step(30, 17)["storage"]}).encode())) as (url, _):
+        named = Machines(Api(url, Secret("a:b:c"))).installer_disks("a4t8r3")
+    wrong = (serials[:1], [serials[0], "INV2DATA0"], [*serials, "INV2DATA0"])
+    assert os_disk.judge_installer(named, serials, None) is None
+    assert {os_disk.judge_installer(named, each, None).cause for each in wrong} == {"drive.data_at_risk"}
 
 
 def test_a_whole_storage_section_gives_its_three_disks():
@@ -168,7 +291,8 @@ def test_finds_by_mac_in_any_spelling_and_never_lists_everything():
     ],
 )
 def test_errors_are_raised_once_and_hold_no_secret(recorded, error, words):
-    with serving(lambda _: as_answer(step(*recorded))) as (url, seen), pytest.raises(error, match=words) as raised:
+    answer = as_answer(step(*recorded))
+    with serving(lambda _: answer) as (url, seen), pytest.raises(error, match=words) as raised:
         Machines(Api(url, Secret("consumer:token:another"))).deploy("abc", "", "jammy", None)
     assert len(seen) == 1
     assert "TOKEN_SECRET" not in str(raised.value)
@@ -202,12 +326,21 @@ def answering(recorded, answer, path=None):
     }
 
 
-def real_installation(*changed_steps):
+def installation_steps():
     """Only one image's own page was recorded, and it stands for the other two."""
     pages = [answering(step(20, 1), body(20, 1), f"/MAAS/api/2.0/boot-resources/{each}/") for each in (1, 2)]
-    keys = answering(step(6, 0), [body(6, 1)])
-    steps = [step(1, 1), step(1, 2), step(12, 0), keys, *recording(20)["steps"][:20], *pages, *changed_steps]
-    with replaying(*steps) as (api, _):
+    return [
+        step(1, 1),
+        step(1, 2),
+        step(12, 0),
+        answering(step(6, 0), [body(6, 1)]),
+        *recording(20)["steps"][:20],
+        *pages,
+    ]
+
+
+def real_installation(*changed_steps):
+    with replaying(*installation_steps(), *changed_steps) as (api, _):
         return read_installation(api, ["jammy"])
 
 

@@ -15,8 +15,11 @@ from provisioning.drivers.maas.machines import parse_machine
 from provisioning.drivers.ssh import install_commands
 from provisioning.model.host import Output
 from provisioning.model.maas import Holder, Interface, Range, Subnet
+from provisioning.model.network import Bond, Network
 from provisioning.model.node import Node
+from provisioning.model.node_state import NodeState
 from provisioning.rules import maas_network
+from provisioning.rules.network_plan import NetworkPlan, why_not_buildable
 from tests.harness import need
 from tests.recordings import body
 
@@ -156,3 +159,57 @@ def test_the_real_efibootmgr_is_read_and_reorders_the_entries(tmp_path):
 
     assert run(install_commands.BOOT_ENTRIES) == install_commands.BootEntries(("0000", "0004", "000A"), ("000A",))
     assert run(install_commands.set_boot_order(["000A", "0000", "0004"])).order == ("000A", "0000", "0004")
+
+
+NETWORK = Network(bond={"ports": "NIC.*"}, mtu=9000, vlans=[{"id": 100, "column": "storage_ip", "default_route": True}])
+BONDED = Node("gpu001", "bmc.example.com", ip="10.20.9.11", network=(("storage_ip", "198.51.100.11"),))
+MACS = ["02:cc:00:00:01:00", "02:cc:00:00:01:01"]
+ROUTED = (BOOT, replace(TAGGED, vid=100, gateway=ip_address("198.51.100.1")))
+
+
+def test_the_steps_towards_a_bond_are_the_recorded_ones_and_end_at_the_recorded_machine():
+    interfaces = {each["name"]: each for each in body(29, 0)}
+    plan, steps = NetworkPlan(BONDED, NETWORK, ROUTED, MACS[0], MACS), []
+    for index in (2, 3, 6, 8, 9):
+        steps.append(str(plan.next_step(parse_machine(body(29, 14) | {"interface_set": [*interfaces.values()]}))))
+        interfaces[body(29, index)["name"]] = body(29, index)
+    assert steps == [
+        "put eno2 on the VLAN of the bond",
+        "make bond0 of eno1, eno2",
+        "give bond0 10.20.9.11",
+        "make the VLAN 100 on bond0",
+        "give bond0.100 198.51.100.11",
+    ]
+    assert plan.next_step(parse_machine(body(29, 14))) is None
+    slow = NETWORK.model_copy(update={"bond": Bond(ports="NIC.*", lacp_rate="slow")})
+    assert replace(plan, network=slow).next_step(parse_machine(body(29, 14))).cause == "network.not_built"
+
+
+@pytest.mark.parametrize(
+    ("node", "built", "network", "by_hand"),
+    [
+        (BONDED, [], NETWORK, []),
+        (BONDED, ["eno1", "eno2", "bond0", "bond0.100"], Network(), []),
+        (BONDED, [], Network(bond={"ports": "NIC.*"}), ["bond0.100"]),
+        (replace(BONDED, ip="10.20.9.12"), [], NETWORK, ["bond0"]),
+    ],
+)
+def test_only_what_rackctl_cannot_make_again_counts_as_set_by_hand(node, built, network, by_hand):
+    left = maas_network.without_ours(parse_machine(body(29, 14)), node, NodeState(built_interfaces=built), network)
+    assert [each.name for each in maas_network.set_up_by_hand(left, node.ip)] == by_hand
+    assert bool(maas_network.judge_mixture(left, node.ip, network)) == bool(by_hand)
+
+
+@pytest.mark.parametrize(
+    ("node", "tagged", "words"),
+    [
+        (replace(BONDED, network=()), {}, "no address in the column storage_ip"),
+        (BONDED, {"vid": 0}, "MAAS has it on an untagged VLAN"),
+        (BONDED, {"gateway": None}, "has no gateway"),
+        (BONDED, {"fabric_id": 1}, "in one fabric"),
+    ],
+)
+def test_a_network_that_cannot_be_built(node, tagged, words):
+    assert list(why_not_buildable(BONDED, NETWORK, ROUTED)) == []
+    [reason] = why_not_buildable(node, NETWORK, (BOOT, replace(ROUTED[1], **tagged)))
+    assert words in reason

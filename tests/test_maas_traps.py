@@ -5,12 +5,13 @@ from ipaddress import IPv4Network
 import pytest
 
 from provisioning.lab import xe9680
-from provisioning.lab.maas.records import Subnet
+from provisioning.lab.maas.networks import RACK_ID
 from tests.harness import finish, wait_until
+from tests.maas_by_hand import add_tagged_subnet, give_address, make_bond
 from tests.rollouts import assert_all_is_well, in_service
 from tests.stopped_time import time_stopping_at
 
-TAGGED = Subnet(2, IPv4Network("127.21.0.0/24"), vid=100)
+TAGGED = IPv4Network("127.21.0.0/24")
 both_versions = pytest.mark.parametrize("maas", ["3.4", "3.7"])
 
 
@@ -92,11 +93,12 @@ def test_a_deployment_that_ends_while_the_server_boots(start_lab, meddle, causes
 
 def test_an_automatic_address_is_none_that_the_sheet_has_promised(start_lab):
     lab = start_lab(nodes=4)
-    lab.floor.region.setup.reserved_ranges.clear()
+    ranges = lab.floor.region.setup.networks.ranges
+    del ranges[1:]
     lab.replace_in_sheet("127.20.1.1,", "127.20.0.3,")
     first = lab.up("gpu[002,004]")
     assert (first.status, "will be reserved in MAAS" in first.err) == (0, True)
-    assert [tuple(map(str, each)) for each in lab.floor.region.setup.reserved_ranges] == [
+    assert [(str(each.first), str(each.last)) for each in ranges[1:]] == [
         ("127.20.0.3",) * 2,
         ("127.20.1.3",) * 2,
     ]
@@ -108,14 +110,15 @@ def test_a_node_that_would_get_no_address_is_not_installed(start_lab):
     lab = start_lab(nodes=3, maas="3.7")
     setup = lab.floor.region.setup
     setup.boot_link_mode = "link_up"
-    setup.other_subnets.append(Subnet(2, TAGGED.network, vid=100, dhcp_on=True))
-    setup.more_dynamic_ranges.append((TAGGED.network[200], TAGGED.network[210]))
+    tagged = add_tagged_subnet(lab.floor.region, TAGGED)
+    setup.networks.add_range("dynamic", TAGGED[200], TAGGED[210])
+    setup.networks.serve_dhcp(tagged.vlan, RACK_ID)
     lab.replace_in_sheet("127.20.1.1,", "127.21.0.13,")
     with time_stopping_at(lab, lambda: True):
         process = lab.spawn_up()
         wait_until(lambda: lab.server("gpu003").is_on)
         other = lab.do(lab.floor.region.create, "somebodys", ["02:00:00:00:00:99"], "manual")
-        lab.do(lambda: lab.floor.region.link_static(other, other.interfaces[0], 1, "127.20.1.3", force=True))
+        lab.do(give_address, lab.floor.region, other.interfaces[0], "127.20.1.3")
     result = finish(process)
     assert [result.causes(name) for name in result.nodes] == [["address.unusable"]] * 3
     for name, words in zip(
@@ -138,10 +141,10 @@ def bonded(start_lab):
     """An adopted node whose bond and VLAN are in MAAS."""
     lab = start_lab(installed=True, maas="3.7", faults=[("gpu001", "quirk.bond_in_netplan")])
     region, record = lab.floor.region, lab.record()
-    region.setup.other_subnets.append(TAGGED)
+    add_tagged_subnet(region, TAGGED)
     for mac in set(map(lab.server().build.mac, xe9680.ETHERNET_PORTS)) - set(region.records_by_mac):
         region.add_interface(record, mac)
-    region.bond(record, "127.20.1.1", (TAGGED.id, "127.21.0.11"))
+    make_bond(region, record, "127.20.1.1", "127.21.0.11")
     assert lab.run("adopt", "gpu001", "--yes").status == 0
     return lab
 

@@ -16,7 +16,7 @@ from provisioning.rules.bmc_health import judge_health
 from provisioning.rules.boot_port import boot_values, choose_boot_port
 from provisioning.rules.causes import CAUSES
 from provisioning.rules.conformance import judge_against_profile
-from provisioning.rules.os_disk import choose_os_disk, judge_installer
+from provisioning.rules.os_disk import choose_os_disks, judge_installer
 from provisioning.rules.peers import judge_among_peers
 from tests.harness import CHECKOUT, reference, reference_json
 
@@ -88,8 +88,8 @@ def test_the_os_disk(disks, outcome):
     found = [
         Disk(at, "sda", model, serial, f"/dev/{at}", size * 10**9) for at, (model, serial, size) in enumerate(disks)
     ]
-    chosen = choose_os_disk(found, OsDisk(model="*boss*", max_gb=1000))
-    assert (chosen.id if isinstance(chosen, Disk) else chosen.cause) == outcome
+    chosen = choose_os_disks(found, OsDisk(model="*boss*", max_gb=1000))
+    assert (chosen[0].id if isinstance(chosen, list) else chosen.cause) == outcome
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_the_os_disk(disks, outcome):
     ],
 )
 def test_the_installer_must_name_the_os_disk_alone(named, safe):
-    assert (judge_installer([InstallerDisk(*each, None) for each in named], "os", "/dev/os") is None) == safe
+    assert (judge_installer([InstallerDisk(*each, None) for each in named], ["os"], "/dev/os") is None) == safe
 
 
 @pytest.mark.parametrize(("ports", "in_bios", "part"), [("ab", "other", None), ("ab", "b", "b"), ("a", "other", "a")])
@@ -196,20 +196,16 @@ def probed(**outputs):
 
 def test_a_tool_that_is_missing_or_hangs_gives_unknown():
     facts = probed(disks=(124, ""), failed_units=(127, "sh: systemctl: not found"), gpu_addresses=(0, ""))
-    assert summary(judge_host("n", facts, Profile(gpus={"count": 8}), "s")) == [("host.unreadable", "unknown")] * 3
+    assert summary(judge_host("n", facts, Profile(gpus={"count": 8}), ["s"])) == [("host.unreadable", "unknown")] * 3
 
 
 @pytest.mark.parametrize(("stamp", "causes"), [(1039, []), (900, ["clock.skewed"]), (1100, ["clock.skewed"])])
 def test_a_slow_probe_is_not_taken_for_skew(stamp, causes):
-    assert [
-        each.cause for each in judge_host("n", probed(clock_ahead_seconds=(0, str(stamp))), Profile(), None)
-    ] == causes
+    assert [each.cause for each in judge_host("n", probed(clock_ahead_seconds=(0, str(stamp))), Profile())] == causes
 
 
 def test_cloud_init_with_a_warning_is_done():
-    assert (
-        judge_host("n", probed(cloud_init=(2, "status: done\nextended_status: degraded done")), Profile(), None) == []
-    )
+    assert judge_host("n", probed(cloud_init=(2, "status: done\nextended_status: degraded done")), Profile()) == []
 
 
 def test_another_machine_at_the_address():

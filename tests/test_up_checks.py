@@ -1,12 +1,13 @@
 """`up` stops before it touches a node if it cannot work."""
 
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 
 import pytest
 
-from provisioning.lab.maas.records import Subnet
+from provisioning.lab.floor import HOSTS
+from provisioning.lab.maas.networks import RACK_ID, Networks
+from tests.maas_by_hand import add_tagged_subnet, give_address
 
-ONE_ADDRESS = (IPv4Address("127.20.200.0"),) * 2
 OTHER = IPv4Network("127.21.0.0/24")
 
 
@@ -16,6 +17,16 @@ def assert_stops(lab, words):
     assert words in result.json["error"]
     assert lab.floor.api_key.split(":")[2] not in result.out + result.err
     assert (lab.bmc().traffic.requests, lab.floor.maas.writes) == (0, [])
+
+
+def networks(served, leases=0):
+    """With DHCP only where `served` is."""
+    found = Networks(HOSTS)
+    tagged = found.add_subnet(OTHER, found.add_vlan(100))
+    if served:
+        found.add_range("dynamic", served[200], served[199 + leases])
+        found.serve_dhcp((tagged if served == OTHER else found.boot).vlan, RACK_ID)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -30,9 +41,9 @@ def assert_stops(lab, words):
         ({"rack_connected": False}, "No rack controller"),
         ({"version": "3.7.3", "rack_connected": False}, "No rack controller"),
         ({"version": "3.7.3", "downloading": ("jammy",)}, "not fully downloaded"),
-        ({"dhcp_on": False}, "DHCP is off"),
-        ({"dhcp_on": False, "other_subnets": [Subnet(2, OTHER, 100, dhcp_on=True)]}, "where MAAS serves no DHCP"),
-        ({"dynamic_range": ONE_ADDRESS}, "2 nodes may commission at once"),
+        ({"networks": networks(None)}, "DHCP is off"),
+        ({"networks": networks(OTHER, 50)}, "where MAAS serves no DHCP"),
+        ({"networks": networks(HOSTS, 1)}, "2 nodes may commission at once"),
         ({"ssh_keys": []}, "has no SSH key"),
         ({"ssh_keys": ["ssh-ed25519 AAAA other"]}, "none of this host's SSH keys"),
         ({"clock_ahead": 900}, "clock is behind"),
@@ -74,7 +85,7 @@ def test_addresses_and_a_kernel_that_cannot_work_stop_doctor_too(start_lab):
         "127.21.0.13": "is in 127.21.0.0/24, on a VLAN where MAAS serves no DHCP",
     }
     lab = start_lab(nodes=2 * len(cases))
-    lab.floor.region.setup.other_subnets.append(Subnet(2, OTHER, 100))
+    add_tagged_subnet(lab.floor.region, OTHER)
     lab.edit(maas={"kernel": "6.8"})
     expected = ["MAAS lacks the kernel '6.8'"]
     for number, (address, words) in zip(range(1, 10, 2), cases.items(), strict=True):
@@ -89,7 +100,7 @@ def test_an_address_that_the_same_server_holds_under_another_name_is_free(start_
     lab = start_lab(faults=[("gpu001", "node.in_use_in_maas")])
     record = lab.record()
     record.status = "Ready"
-    lab.floor.region.link_static(record, record.interfaces[0], 1, "127.20.1.1", force=True)
+    give_address(lab.floor.region, record.interfaces[0], "127.20.1.1")
     assert "belongs to old-gpu001" in lab.run("up", "--plan").json["error"]
     record.serial = lab.server().service_tag
     assert lab.run("up", "--plan").status == 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from provisioning.model.findings import Cause, Finding
+from provisioning.model.node_state import NodeState
 from provisioning.model.profile import Profile
 from provisioning.model.verdicts import HealthHistory
 
@@ -64,6 +65,8 @@ class Inspection:
     quiet_period: float = 0
     defers_links: bool = False
     ignored_kernel_errors: Sequence[str] = ()
+    state: NodeState = field(default_factory=NodeState)
+    """What the journal has of its install."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -181,7 +181,7 @@ def wrong_machine(name: str, service_tag: str | None, facts: HostFacts, former: 
     return None
 
 
-def judge_host(name: str, facts: HostFacts, profile: Profile, os_disk_serial: str | None) -> list[Finding]:
+def judge_host(name: str, facts: HostFacts, profile: Profile, os_serials: Collection[str] = ()) -> list[Finding]:
     """Judges the facts that were asked for. One that could not be read is unknown, never good."""
     found = [HOST_UNREADABLE(reason) for reason in facts.unreadable.values()]
     if facts.os_release not in (None, wanted := f"ubuntu {profile.system.release}"):
@@ -197,7 +197,7 @@ def judge_host(name: str, facts: HostFacts, profile: Profile, os_disk_serial: st
         evidence = f"Linux sees {len(facts.gpu_addresses)} GPUs on the PCI bus; the profile says {profile.gpus.count}"
         found.append(GPU_MISSING(evidence, f"present: {', '.join(facts.gpu_addresses) or 'none'}"))
     found += [SERVICE_FAILED(f"{unit} has failed", part=unit) for unit in facts.failed_units or ()]
-    return [*found, *_disks(facts, profile, os_disk_serial)]
+    return [*found, *_disks(facts, profile, os_serials)]
 
 
 def as_the_controllers(found: Finding) -> Finding:
@@ -205,22 +205,21 @@ def as_the_controllers(found: Finding) -> Finding:
     return CLOCK_CONTROLLER_SKEWED(*found.evidence) if found.cause == CLOCK_SKEWED.id else found
 
 
-def _disks(facts: HostFacts, profile: Profile, os_disk_serial: str | None) -> Iterator[Finding]:
+def _disks(facts: HostFacts, profile: Profile, os_serials: Collection[str]) -> Iterator[Finding]:
     if facts.disks is None:
         return
-    root = [disk for disk in facts.disks if disk.holds_root]
-    # lsblk and MAAS can spell one disk's serial differently, so the profile's rule is a second witness.
-    is_planned = os_disk_serial or profile.os_disk
-    if is_planned and (
-        len(root) != 1
-        or not (
-            (os_disk_serial and root[0].serial == os_disk_serial)
-            or (profile.os_disk and profile.os_disk.describes(root[0].model, root[0].serial, root[0].size_bytes))
-        )
-    ):
+    root, rule = [disk for disk in facts.disks if disk.holds_root], profile.os_disk
+
+    def is_an_os_disk(disk: HostDisk) -> bool:
+        # lsblk and MAAS can spell one disk's serial differently, so the profile's rule is a second witness.
+        return disk.serial in os_serials or bool(rule and rule.describes(disk.model, disk.serial, disk.size_bytes))
+
+    most = max(len(os_serials), rule.count if rule else 1)
+    if (os_serials or rule) and not (0 < len(root) <= most and all(map(is_an_os_disk, root))):
         where = "; ".join(f"{disk.model}, serial {disk.serial}" for disk in root) or "no disk"
-        yield DRIVE_OS_MISPLACED(f"/ is on {where}, not on the OS disk ({os_disk_serial or profile.os_disk})")
+        yield DRIVE_OS_MISPLACED(f"/ is on {where}, not on the OS disk ({' and '.join(os_serials) or rule})")
     elif wanted := profile.data_drives:
-        data = [disk for disk in facts.disks if not disk.holds_root and disk.size_bytes >= wanted.min_gb * 1e9]
+        others = (disk for disk in facts.disks if not disk.holds_root and disk.serial not in os_serials)
+        data = [disk for disk in others if wanted.includes(disk.size_bytes)]
         if len(data) < wanted.count:
             yield DRIVE_MISSING(f"Linux sees {len(data)} data drives; the profile says {wanted.count}")

@@ -41,6 +41,10 @@ def _checked(spec: Spec) -> Spec:
         raise RackctlError(f"--containers allows at most {MOST_CONTAINERS} --nodes, and no --tree.")
     if spec.installed and (spec.containers or spec.tree):
         raise RackctlError("--installed cannot be combined with --containers or --tree. Leave one out.")
+    if (spec.new_maas or spec.bonded) and (spec.installed or spec.tree):
+        raise RackctlError("--new-maas and --bonded need new servers. Leave out --installed and --tree.")
+    if spec.heads > (0 if spec.tree else spec.nodes):
+        raise RackctlError("--heads is higher than the number of simulated servers. Lower it, or leave out --tree.")
     if spec.fabric and (spec.tree or spec.nodes > MOST_ON_A_FABRIC):
         raise RackctlError(f"--fabric allows at most {MOST_ON_A_FABRIC} --nodes, and no --tree.")
     if spec.containers:
@@ -67,6 +71,11 @@ def lab() -> None:
 )
 @click.option("--installed", is_flag=True, help="Start with servers that already run Ubuntu, to practise `adopt`.")
 @click.option("--outdated", is_flag=True, help="Start with old firmware and BIOS values, to practise rollouts.")
+@click.option("--bonded", is_flag=True, help="Give each server two cables, and its profile a bond and a VLAN.")
+@click.option("--new-maas", is_flag=True, help="Start with a MAAS that is not set up, to practise `maas setup`.")
+@click.option(
+    "--heads", type=click.IntRange(0), default=0, help="How many of the nodes have no GPUs and no InfiniBand."
+)
 @click.option("--fabric", is_flag=True, help="Add an InfiniBand fabric. Needs ibsim and OpenSM.")
 @click.option("--idrac", type=click.Choice([8, 9, 10]), default=9, show_default=True, help="The iDRACs' generation.")
 @click.option("--maas", type=click.Choice(MAAS_VERSIONS), default=Spec.maas, show_default=True, help="MAAS's version.")
@@ -83,13 +92,17 @@ def start(call: Invocation, chosen_faults: tuple[str, ...], **values: Any) -> in
     pairs = [(name, each.partition("=")[2]) for each in chosen_faults for name in expand(each.partition("=")[0])]
     folder = call.site_folder
     spec = _checked(Spec(str(folder), faults=pairs, **values))
-    if spec.faulty > (0 if spec.tree else spec.nodes):
-        raise RackctlError("--faulty is higher than the number of simulated servers. Lower it, or leave out --tree.")
+    if spec.faulty > (0 if spec.tree else spec.nodes - spec.heads):
+        raise RackctlError(
+            "--faulty is higher than the number of simulated GPU servers. Lower it, or leave out --tree."
+        )
     if spec.mixed and (spec.idrac == 8 or spec.installed):
         raise RackctlError("--mixed needs new servers with LLDP. Leave out --installed and --idrac 8.")
     process = remote.start(spec)
     add_ansible_files(folder)
-    first = "audit" if spec.tree else "adopt --state pending" if spec.installed else "up"
+    first = (
+        "audit" if spec.tree else "adopt --state pending" if spec.installed else "maas setup" if spec.new_maas else "up"
+    )
     lines = [
         f"The lab is running as process {process.pid}.",
         f"Try:  rackctl {first} --site {folder}",

@@ -19,6 +19,7 @@ from provisioning.cli import (
     health,
     init,
     lab,
+    maas,
     reimage,
     rollouts,
     site,
@@ -36,7 +37,7 @@ from provisioning.report import debug_log
 
 _log = logging.getLogger(__name__)
 _SECTIONS: dict[str, tuple[click.Command, ...]] = {
-    "Start": (init.init, init.doctor, lab.demo, lab.lab),
+    "Start": (init.init, init.doctor, maas.maas, lab.demo, lab.lab),
     "Know the fleet (changes no server)": (
         status.nodes,
         audit.audit,

@@ -25,6 +25,7 @@ from provisioning.model.clock import Clock
 from provisioning.model.errors import working_in
 from provisioning.model.findings import Findings
 from provisioning.model.holder import Holder
+from provisioning.model.maas_setup import ServedVlans
 from provisioning.model.node_state import NodeState, Record
 from provisioning.model.parts import PartList
 from provisioning.model.permissions import private_mode
@@ -82,6 +83,7 @@ class Journal:
         self.fabric_issues = Documents(self._database, FabricIssue, "fabric_case")
         self.fabric_history = Documents(self._database, FabricHistory, "fabric_memory")
         self.scheduler_readings = Documents(self._database, SchedulerReading, "scheduler_state")
+        self.served_vlans = Documents(self._database, ServedVlans, "served_vlans")
         self.role_inputs = Documents(self._database, RecordedInputs, "role_inputs")
         """By fingerprint."""
         self.watch = WatchRecords(self._database)

@@ -7,7 +7,6 @@ from typing import Any
 
 import asyncssh
 
-from provisioning.lab import xe9680
 from provisioning.lab.server import Server, System
 
 
@@ -26,7 +25,7 @@ def _facts(server: Server, system: System) -> dict[str, Any]:
         **dict.fromkeys(("hostname", "nodename", "fqdn"), system.hostname),
         "default_ipv4": {"address": system.address, "macaddress": system.mac},
         "all_ipv4_addresses": [system.address],
-        "product_name": xe9680.MODEL,
+        "product_name": server.build.model,
         "product_serial": server.service_tag,
         "processor_vcpus": 224,
         "memtotal_mb": 2048 * 1024,

@@ -3,7 +3,7 @@
 import random
 import secrets
 import ssl
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -19,6 +19,7 @@ from provisioning.lab.fabric.simulator import Simulator
 from provisioning.lab.fabric.wiring import Wiring
 from provisioning.lab.maas import boots
 from provisioning.lab.maas.api import MaasApi
+from provisioning.lab.maas.networks import RACK_ID, Networks
 from provisioning.lab.maas.records import BlockDevice, Setup
 from provisioning.lab.maas.region import Region
 from provisioning.lab.redfish.captured import CapturedBmc, load_tree
@@ -34,12 +35,14 @@ from provisioning.lab.web import Listener, Request, Response
 
 _BMCS = IPv4Address("127.10.0.0")
 _MOVED = 16 * 256
-_HOSTS = IPv4Network("127.20.0.0/16")
-MAAS_ADDRESS = str(_HOSTS[2])
+HOSTS = IPv4Network("127.20.0.0/16")
+LEASES = HOSTS[200 * 256], HOSTS[216 * 256 - 1]
+STORAGE, STORAGE_VLAN = IPv4Network("127.21.0.0/16"), 100
+MAAS_ADDRESS = str(HOSTS[2])
 
 
 def static_address(number: int) -> str:
-    return str(_HOSTS[256 + number])
+    return str(HOSTS[256 + number])
 
 
 @dataclass
@@ -62,11 +65,11 @@ class Floor:
         self.package_host = ""
         self.scheduler = Scheduler(Path(spec.folder))
         self._chance = random.Random(spec.seed)
-        dynamic = _HOSTS[200 * 256], _HOSTS[216 * 256 - 1]
-        setup = Setup(_HOSTS, dynamic, {self.api_key: "admin"}, version=MAAS_VERSIONS[spec.maas])
-        # The sheet's addresses are in the first. Automatic ones come from between the two.
-        setup.reserved_ranges += [(_HOSTS[3], _HOSTS[100 * 256]), (_HOSTS[216 * 256], _HOSTS[-2])]
-        setup.ssh_keys.append(self.ssh_key.export_public_key().decode().strip())
+        setup = Setup(Networks(HOSTS), {self.api_key: "admin"}, version=MAAS_VERSIONS[spec.maas])
+        if spec.new_maas:
+            setup.images, setup.rack_images, setup.selections = (), (), ["focal"]
+        else:
+            self._set_up(setup)
         self.region = Region(setup, Clock(spec.speed), self.referee)
         self.maas = MaasApi(self.region, (self.login[1], *self.api_key.split(":")), spec.latency)
         self._maas_listener = Listener(self.maas)
@@ -75,6 +78,17 @@ class Floor:
         rehearsed = Path(spec.folder, "lab", "rehearsed") if spec.rehearses else None
         self.sshd = SshServers(MAAS_ADDRESS, rehearsed, self.backing, Path(spec.folder, "lab", "uploads"))
         self.fabric: Simulator | None = None
+
+    def _set_up(self, setup: Setup) -> None:
+        networks = setup.networks
+        networks.add_range("dynamic", *LEASES)
+        networks.serve_dhcp(networks.boot.vlan, RACK_ID)
+        # The sheet's addresses are in the first. Automatic ones come from between the two.
+        networks.add_range("reserved", HOSTS[3], HOSTS[100 * 256])
+        networks.add_range("reserved", HOSTS[216 * 256], HOSTS[-2])
+        if self.spec.bonded:
+            networks.add_subnet(STORAGE, networks.add_vlan(STORAGE_VLAN, mtu=9000), STORAGE[1])
+        setup.ssh_keys.append(self.ssh_key.export_public_key().decode().strip())
 
     async def open(self) -> None:
         spec = self.spec
@@ -90,7 +104,7 @@ class Floor:
             bmc = self.bmcs[name] = Bmc(service, Listener(service), certificates.self_signed(address), address)
             self.bmc_port = await bmc.listener.open(bmc.address, self.bmc_port, bmc.tls)
         if spec.fabric:
-            self.fabric = Simulator(Path(spec.folder, "lab", "fabric"), Wiring.of(list(self.bmcs)))
+            self.fabric = Simulator(Path(spec.folder, "lab", "fabric"), Wiring.of(self._gpu_nodes))
             self.fabric.start()
         self.maas_port = await self._maas_listener.open(MAAS_ADDRESS, 0)
         self.package_host = f"{MAAS_ADDRESS}:{await self._package_listener.open(MAAS_ADDRESS, 0)}"
@@ -98,9 +112,9 @@ class Floor:
             self._install(server)
         # Only iDRAC9 and 10 show a cable's other end, or keep a list of faults.
         unseen = ("link.miswired", "cable.missing", "thermal.overheating") if spec.idrac == 8 else ()
-        for name in sorted(self._chance.sample(sorted(self.servers), 0 if spec.mixed else spec.faulty)):
+        for name in sorted(self._chance.sample(sorted(self._gpu_nodes), 0 if spec.mixed else spec.faulty)):
             await self.inject(name, self._chance.choice([each for each in faults.PHYSICAL if each not in unseen]))
-        drawn = mixed_faults.draw(list(self.servers), spec.faulty, self._chance) if spec.mixed else []
+        drawn = mixed_faults.draw(self._gpu_nodes, spec.faulty, self._chance) if spec.mixed else []
         for name, fault in (*drawn, *spec.faults):
             await self.inject(name, fault)
         for server in self.servers.values() if spec.mixed else ():
@@ -108,8 +122,14 @@ class Floor:
             if self._chance.random() < 1 / 3:
                 server.log.add_old_entries()
 
+    @property
+    def _gpu_nodes(self) -> list[str]:
+        return [name for name, server in self.servers.items() if server.build.gpus]
+
     def _add_server(self, name: str, number: int) -> Idrac:
-        server = self.servers[name] = Server(name, xe9680.build(number, self._chance), self.region.clock, self.referee)
+        build = replace(xe9680.build(number, self._chance), has_two_cables=self.spec.bonded)
+        build = xe9680.as_a_head_node(build) if self.spec.is_a_head(number) else build
+        server = self.servers[name] = Server(name, build, self.region.clock, self.referee)
         server.boot_from_network = partial(boots.boot_from_maas, self.region)
         server.on_system_change = self.sshd.follow
         server.catch_up = partial(software.take_what_the_playbook_left, Path(self.spec.folder, "lab"), self.servers)
@@ -126,9 +146,11 @@ class Floor:
         return Response(404) if content is None else Response(200, content, "application/octet-stream")
 
     def _install(self, server: Server) -> None:
-        root = next(disk for disk in server.disks if disk.slot == xe9680.OS_VOLUME)
+        root, *mirror = (disk for disk in server.disks if disk.is_for_the_system)
         address, keys = static_address(server.build.number), tuple(self.region.setup.ssh_keys)
-        server.system = System(server.name, "22.04", root, address, keys, cloud_init="done")
+        server.system = System(
+            server.name, "22.04", root, address, keys, cloud_init="done", mirror=next(iter(mirror), None)
+        )
         server.system.mac = server.build.mac(server.build.cabled_port)
         server.bios.values["PxeDev1Interface"] = server.build.cabled_port
         server.phase, server.system_is_up, server.history.posts = "OutOfPOST", True, 1
@@ -138,7 +160,8 @@ class Floor:
             BlockDevice(self.region.next_id(), f"nvme{at}n1", each.model, each.serial, each.size)
             for at, each in enumerate(server.disks)
         ]
-        record.boot_disk = record.root_disk = record.disks[server.disks.index(root)]
+        record.boot_disk = record.disks[server.disks.index(root)]
+        self.region.lay_out(record, record.boot_disk)
         self.sshd.follow(server)
 
     def close(self) -> None:
@@ -160,6 +183,8 @@ class Floor:
         parts = (server.build.cabled_port,) if kind.parts == faults.CABLED_PORT else kind.parts
         if part and part not in parts:
             raise LabError(f"{fault} cannot be at '{part}'. Its parts are: {', '.join(parts) or 'none'}.")
+        if not server.build.gpus and set(parts) & {*xe9680.GPUS, *xe9680.INFINIBAND_PORTS, *xe9680.DATA_DRIVES}:
+            raise LabError(f"{name} is a head node, which has no part for {fault}. Name a GPU node.")
         server.faults[fault] = part or (self._chance.choice(parts) if parts else None)
         match fault:
             case "link.down" | "switch.down" | "node.frozen" if server.system_is_up:
@@ -261,7 +286,7 @@ class Floor:
     async def swap(self, name: str, part: str, tag: str = "restored", moves: bool = False) -> None:
         """`part` is board, nic or a drive's slot. The swap mends the server's faults, and leaves it off."""
         server, bmc = self.server(name), self.bmcs[name]
-        if part not in ("board", "nic", *xe9680.DATA_DRIVES):
+        if part not in ("board", "nic", *xe9680.DATA_DRIVES, *xe9680.SYSTEM_DRIVES):
             raise LabError(f"'{part}' cannot be swapped. Name board, nic, or a drive such as {xe9680.DATA_DRIVES[0]}.")
         await self.repair(name)
         server.power_off()

@@ -82,7 +82,7 @@ def driver(server: Server) -> str:
 
 
 def present(server: Server) -> list[str]:
-    return [slot for slot in xe9680.GPUS if slot != server.faults.get("gpu.missing")]
+    return [slot for slot in server.build.gpus if slot != server.faults.get("gpu.missing")]
 
 
 def _in_mig_mode(server: Server) -> str | None:

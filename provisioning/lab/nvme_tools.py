@@ -23,7 +23,7 @@ def read(server: Server, device: str) -> tuple[int, str]:
 
 def sanitize(server: Server, device: str, serial: str, _action: str) -> tuple[int, str]:
     disk = disk_at(server, device)
-    if disk.serial != serial or disk.slot == xe9680.OS_VOLUME:
+    if disk.serial != serial or disk.is_for_the_system:
         return 1, f"{device} is not {serial}, or is mounted"
     if server.sanitize_status.get(disk.slot) == _RUNNING:
         server.referee.record("blind-write", server.name, f"{disk.slot} was told to sanitize while it did so")

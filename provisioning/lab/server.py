@@ -23,6 +23,19 @@ _NETWORK_DEVICES = {"Pxe": "PxeDev1", "UefiHttp": "HttpDev1"}
 
 
 @dataclass
+class NetworkDevice:
+    name: str
+    kind: str
+    mac: str
+    mtu: int
+    parents: tuple[str, ...]
+    vid: int
+    address: str | None = None
+    gateway: str | None = None
+    has_the_default_route: bool = False
+
+
+@dataclass
 class System:
     """An installed operating system."""
 
@@ -38,6 +51,9 @@ class System:
     mac: str | None = None
     """Its network is set up for this one."""
     software: Software = field(default_factory=Software)
+    mirror: xe9680.Disk | None = None
+    """The second drive of a software mirror."""
+    devices: list[NetworkDevice] = field(default_factory=list)
 
     @property
     def series(self) -> str:
@@ -77,7 +93,7 @@ class Server:
         """The cards or devices of each component that have gone back, until all have."""
         self.flaws: dict[str, str] = {}
         """The fault that came with a component's package, and that goes with it."""
-        self.port_modes = dict.fromkeys(xe9680.INFINIBAND_PORTS, "IB")
+        self.port_modes = dict.fromkeys(build.infiniband_ports, "IB")
         self.port_modes_at_last_post = dict(self.port_modes)
         self.has_mirror = True
         self.sanitize_status: dict[str, int] = {}
@@ -112,7 +128,9 @@ class Server:
     def is_reachable(self) -> bool:
         port = self.build.cabled_port
         has_its_mac = self.system is not None and self.system.mac in (None, self.build.mac(port))
-        return self.system_is_up and has_its_mac and self.has_link(port) and "node.frozen" not in self.faults
+        is_bonded = self.system is not None and any(each.kind == "bond" for each in self.system.devices)
+        has_link = any(map(self.has_link, xe9680.CABLED_PORTS if is_bonded else [port]))
+        return self.system_is_up and has_its_mac and has_link and "node.frozen" not in self.faults
 
     @property
     def unpowered(self) -> list[str]:
@@ -143,7 +161,9 @@ class Server:
 
     def has_link(self, port: str) -> bool:
         is_cut = "link.down" in self.faults or "switch.down" in self.faults
-        cabled = port in xe9680.INFINIBAND_PORTS or (port == self.build.cabled_port and not is_cut)
+        ports = xe9680.CABLED_PORTS if self.build.has_two_cables else (self.build.cabled_port,)
+        is_cut = is_cut or port == self.faults.get("bond.member_down")
+        cabled = port in xe9680.INFINIBAND_PORTS or (port in ports and not is_cut)
         return cabled and self.is_on and self.history.posts > 0
 
     def then(self, minutes: float, action: Callable[[], None]) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from provisioning.lab import gpu_tools, load_tools, network_tools, nvme_tools, system_tools, xe9680
+from provisioning.lab import gpu_tools, load_tools, network_tools, nvme_tools, system_tools
 from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.server import Server, System
 from provisioning.lab.software import FIRST_KERNEL
@@ -35,6 +35,9 @@ _HEALTH_TOOLS: dict[str, Callable[[Server], str]] = {
     r"\$ROOT zpool status$": system_tools.zpool_status,
     r"\$ROOT zfs list ": lambda _: "tank\tyes\ton\t/data\ntank/docker\tyes\ton\t/data/docker",
     r"command -v smartctl ": system_tools.smart,
+    r"cat /proc/mdstat$": system_tools.mdstat,
+    r"ip -json -details address show$": network_tools.ip_address,
+    r"command -v ping ": network_tools.gateways,
     r"df -P -T ": system_tools.df,
     r"\$ROOT docker .* --gpus all ": lambda server: "\n".join(gpu_tools.headings(server).values()),
     r"curl .*nvidia-dcgm-exporter": gpu_tools.metrics,
@@ -138,6 +141,8 @@ class Shell:
 
     def _about_health(self, name: str, command: str) -> Output:
         server = self._server
+        if not server.build.gpus and command.startswith(("nvidia-smi", "$ROOT dcgmi", "ib_write_bw")):
+            return 127, f"sh: 1: {command.split()[0]}: not found"
         if command.startswith("nvidia-smi") and "gpu.hung" in server.faults:
             return _TIMED_OUT, ""
         if command.startswith(("$ROOT zpool ", "$ROOT zfs ")) and not self._system.has_its_pool:
@@ -170,7 +175,7 @@ class Shell:
         disk = nvme_tools.disk_at(self._server, device)
         if nvme_tools.refuses_io(self._server, disk):
             return 1, f"wipefs: error: {device}: probing initialization failed: Input/output error"
-        if disk.serial != serial or disk.slot == xe9680.OS_VOLUME:
+        if disk.serial != serial or disk.is_for_the_system:
             return 1, f"{device} is not {serial}, or is mounted"
         self._server.history.wiped.add(disk.slot)
         return 0, ""
@@ -184,7 +189,7 @@ class Shell:
         disks, root = self._server.disks, self._system.root
         if "drive.os_misplaced" in self._server.faults:
             root = next(disk for disk in disks if disk != root)
-        blank = {"model": None, "serial": None, "mountpoint": None}
+        blank: dict[str, object] = {"model": None, "serial": None, "mountpoint": None}
         devices = [blank | {"name": "loop0", "type": "loop", "size": 66547712, "mountpoint": "/snap/core20/2318"}]
         for index, disk in enumerate(disks):
             name = f"nvme{index}n1"
@@ -192,14 +197,16 @@ class Shell:
                 blank | {"name": f"{name}p1", "type": "part", "size": 2**29, "mountpoint": "/boot/efi"},
                 blank | {"name": f"{name}p2", "type": "part", "size": disk.size - 2**29, "mountpoint": "/"},
             ]
+            if self._system.mirror:
+                parts[1] |= {"mountpoint": None, "children": [parts[1] | {"name": "md0", "type": "raid1"}]}
             own = {"name": name, "type": "disk", "size": disk.size, "model": f"{disk.model:<40}", "serial": disk.serial}
-            devices.append(blank | own | ({"children": parts} if disk == root else {}))
+            devices.append(blank | own | ({"children": parts} if disk in (root, self._system.mirror) else {}))
         return 0, json.dumps({"blockdevices": devices}, indent=3)
 
     def _pci(self) -> Output:
-        gpus = len(xe9680.GPUS) - ("gpu.missing" in self._server.faults)
+        gpus = len(self._server.build.gpus) - ("gpu.missing" in self._server.faults)
         # The iDRAC's display adapter and the four NVSwitches are there to be miscounted.
-        kinds = [("0x102b", "0x030000"), *[("0x10de", "0x068000")] * 4, *[("0x10de", "0x030200")] * gpus]
+        kinds = [("0x102b", "0x030000"), *[("0x10de", "0x068000")] * 4 * bool(gpus), *[("0x10de", "0x030200")] * gpus]
         files = ("vendor", "class")
         return 0, "\n".join(
             f"0000:{bus + 3:02x}:00.0/{files[at]}:{kind[at]}" for at in (0, 1) for bus, kind in enumerate(kinds)

@@ -12,7 +12,7 @@ import yaml
 from provisioning.lab import clock, packages, scheduler, software, xe9680
 from provisioning.lab.errors import LabError
 from provisioning.lab.fabric.simulator import WAY_IN
-from provisioning.lab.floor import MAAS_ADDRESS, Floor, static_address
+from provisioning.lab.floor import HOSTS, LEASES, MAAS_ADDRESS, STORAGE, STORAGE_VLAN, Floor, static_address
 from provisioning.lab.spec import MOST_REHEARSED_NODES, NODES_IN_A_RACK
 
 _HEADING = "# The site of a rackctl lab. Starting a lab here again replaces this file and the journal.\n"
@@ -29,6 +29,7 @@ _REAL_DEADLINES = {
     "rejoin": 900,
     "erase": 7200,
     "support": 3600,
+    "images": 3600,
 }
 _REAL_POLLING = {"power": 5, "bmc": 20, "maas": 30, "ssh": 10, "scheduler": 30}
 _REAL_WATCH = {"interval": 300, "silent_for": 120, "off_for": 900}
@@ -83,9 +84,10 @@ def write_site(floor: Floor) -> None:
         yaml.safe_dump({"lab_configure_seconds": clock.CONFIGURE * 60 / floor.spec.speed})
     )
     (folder / "site.yml").write_text(_HEADING + yaml.safe_dump(_settings(floor), sort_keys=False, width=120))
-    (folder / "profiles/xe9680.yml").write_text(
-        yaml.safe_dump(_profile(floor), sort_keys=False, default_flow_style=None)
-    )
+    profiles = {"xe9680": _profile(floor)} | ({"head": _HEAD} if floor.spec.heads else {})
+    for name, profile in profiles.items():
+        whole = profile | ({"network": _NETWORK} if floor.spec.bonded else {})
+        (folder / f"profiles/{name}.yml").write_text(yaml.safe_dump(whole, sort_keys=False, default_flow_style=None))
     _write_container_variables(floor, folder)
     rows = [_row(floor, number, name) for number, name in enumerate(floor.bmcs, 1)]
     with (folder / "nodes.csv").open("w", newline="") as sheet:
@@ -133,6 +135,11 @@ def _row(floor: Floor, number: int, name: str) -> dict[str, object]:
             "switch": server.build.switch,
             "switch_port": server.build.switch_port,
         }
+        if floor.spec.bonded:
+            row |= {"switch_2": server.build.second_switch, "switch_port_2": server.build.switch_port}
+            row["storage_ip"] = STORAGE[256 + number]
+        if floor.spec.is_a_head(number):
+            row["profile"] = "head"
         if floor.bmcs[name].service.login != floor.login:
             row["password"] = server.build.factory_password
     return row
@@ -162,6 +169,11 @@ def _settings(floor: Floor) -> dict[str, Any]:
         "polling": {name: round(max(real / speed, _SHORTEST_POLL), 3) for name, real in _REAL_POLLING.items()},
     }
     settings["deadlines"]["read_back"] = round(max(600 / speed, 3))
+    if floor.spec.new_maas:
+        boot = {"cidr": str(HOSTS), "gateway": str(HOSTS[1]), "dynamic_range": list(map(str, LEASES))}
+        tagged = {"cidr": str(STORAGE), "gateway": str(STORAGE[1]), "vlan": STORAGE_VLAN, "mtu": 9000}
+        servers = {"ntp_servers": [MAAS_ADDRESS], "dns_servers": [str(HOSTS[1])]}
+        settings["maas"] |= {"subnets": [boot, *[tagged] * floor.spec.bonded], **servers}
     if floor.fabric:
         watch = round(1800 / speed, 2)
         settings["fabric"] = {"cabling": "cabling.csv", "via": f"lab/fabric/{WAY_IN}", "watch": watch}
@@ -197,4 +209,15 @@ _PROFILE: dict[str, Any] = {
     "bios": {"BootMode": "Uefi", "SysProfile": "PerfOptimized"},
     "health": {"driver": "580.*", "nvlinks": 18, "pcie_generation": 5, "pcie_width": 16, "link_gbit": 400},
     "burn_in": {"tflops": 400, "nvlink_gb_per_second": 460, "rdma_gbit": 380},
+}
+_HEAD: dict[str, Any] = {
+    "model": xe9680.HEAD_MODEL,
+    **{parts: {"count": 0} for parts in ("gpus", "infiniband_ports", "data_drives")},
+    **{key: _PROFILE[key] for key in ("psus", "boot", "bios")},
+    "os_disk": {"max_gb": 1000, "software_mirror": True},
+}
+_NETWORK = {
+    "bond": {"ports": ["NIC.Integrated.*"]},
+    "mtu": 9000,
+    "vlans": [{"id": STORAGE_VLAN, "column": "storage_ip"}],
 }

@@ -33,12 +33,23 @@ class Spec:
     """The profile asks for newer firmware and other BIOS values than the servers have."""
     fabric: bool = False
     """An InfiniBand fabric on ibsim joins the servers."""
+    bonded: bool = False
+    """Each server has two cables, and the profile a bond with a tagged VLAN."""
+    new_maas: bool = False
+    """MAAS is as just installed, and site.yml says what `maas setup` makes of it."""
+    heads: int = 0
+    """How many of the nodes, the last ones, are head nodes."""
     may_rehearse: bool = True
     """Otherwise configure is only a timed wait, which takes far less processor time."""
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Node and fault."""
 
+    def is_a_head(self, number: int) -> bool:
+        return number > self.nodes - self.heads
+
     def name(self, number: int) -> str:
+        if self.is_a_head(number):
+            return f"head{number - self.nodes + self.heads:02}"
         return f"gpu{number:0{max(3, len(str(self.nodes)))}}"
 
     @property

@@ -42,7 +42,7 @@ def adapters(server: Server) -> dict[str, tuple[str, str]]:
     """The name and address of each, by its slot."""
     return {
         slot: (f"mlx5_{index}", adapter_address(slot))
-        for index, slot in enumerate(xe9680.INFINIBAND_PORTS)
+        for index, slot in enumerate(server.build.infiniband_ports)
         if slot != server.faults.get("nic.missing")
     }
 
@@ -64,8 +64,12 @@ def lspci(server: Server) -> str:
         return "\n".join([*lines, *([f"\t\tACSCtl:\tSrcValid{acs} TransBlk-"] * port.endswith("(Slot+)"))])
 
     bridge, down = "PCI bridge [0604]: Broadcom / LSI PEX890xx PCIe Gen 5 Switch [1000:c030]", "Downstream Port (Slot+)"
-    found = [function("0000:05:00.0", "Bridge [0680]: NVIDIA Corporation Device [10de:22a3] (rev a1)", width=2)]
-    for index, (gpu, adapter) in enumerate(zip(xe9680.GPUS, xe9680.INFINIBAND_PORTS, strict=True)):
+    nvswitch, ethernet = (
+        "Bridge [0680]: NVIDIA Corporation Device [10de:22a3] (rev a1)",
+        "Ethernet controller [0200]: Broadcom",
+    )
+    found = [function("0000:05:00.0", nvswitch, width=2) if server.build.gpus else function("0000:05:00.0", ethernet)]
+    for index, (gpu, adapter) in enumerate(zip(server.build.gpus, server.build.infiniband_ports, strict=True)):
         bus, width = index * 16 + 0x15, 8 if server.faults.get("pcie.degraded") == gpu else 16
         found += [
             function(
@@ -118,7 +122,7 @@ def zpool_status(server: Server) -> str:
         ("NAME", "STATE     READ WRITE CKSUM"),
         *((name, f"{state:<8}     0     0     0") for name in ("tank", "  raidz1-0")),
     ]
-    for disk in (each for each in server.build.disks if each.slot != xe9680.OS_VOLUME):
+    for disk in (each for each in server.build.disks if not each.is_for_the_system):
         name, was = f"nvme-{disk.model.replace(' ', '_')}_{disk.serial}", ""
         if disk.slot in lost and disk.slot in server.faults_at_last_post.values():
             # A member that was not there when the pool was imported goes by its GUID.
@@ -126,6 +130,20 @@ def zpool_status(server: Server) -> str:
         rows.append((f"    {name}", f"{'UNAVAIL' if disk.slot in lost else 'ONLINE':<8}     0     0     0{was}"))
     table = "\n".join(f"\t{name:<52}  {rest}" for name, rest in rows)
     return f"  pool: tank\n state: {state}\nconfig:\n\n{table}\n\nerrors: No known data errors"
+
+
+def mdstat(server: Server) -> str:
+    system, lines = server.system, ["Personalities : [raid1] "]
+    if system and system.mirror:
+        members = {
+            f"nvme{server.build.disks.index(disk)}n1p2[{at}]": disk.slot != server.faults.get("raid.degraded")
+            for at, disk in enumerate((system.root, system.mirror))
+            if disk in server.disks
+        }
+        listed = " ".join(name + "(F)" * (not works) for name, works in members.items())
+        state = f"[2/{sum(members.values())}] [{'U' * sum(members.values()):_<2}]"
+        lines += [f"md0 : active raid1 {listed}", f"      937034752 blocks super 1.2 {state}", "      "]
+    return "\n".join([*lines, "unused devices: <none>"])
 
 
 def smart(server: Server) -> str:

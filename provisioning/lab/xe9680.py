@@ -1,14 +1,17 @@
 """The parts of the lab's server. Synthetic: the counts are NVIDIA's, the ids are modelled on an R750's."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 MODEL = "PowerEdge XE9680"
+HEAD_MODEL = "PowerEdge R760"
+"""The same server without GPUs, InfiniBand, data drives or a boot card."""
 SYSTEM_ID = 0x0B00
 GPU_MODEL = "NVIDIA H100 80GB HBM3"
 GPUS = tuple(f"Video.Slot.{slot}-1" for slot in range(21, 29))
 INFINIBAND_PORTS = tuple(f"InfiniBand.Slot.{slot}-1" for slot in range(32, 40))
 DATA_DRIVES = tuple(f"Disk.Bay.{bay}:Enclosure.Internal.0-1" for bay in range(8))
+SYSTEM_DRIVES = tuple(f"Disk.Bay.{bay}:Enclosure.Internal.0-1" for bay in (8, 9))
 BOOT_CARD = "BOSS.SL.16-1"
 BOOT_DRIVES = tuple(f"Disk.Direct.{index}-{index}:{BOOT_CARD}" for index in range(2))
 DIMMS = tuple(f"DIMM.Socket.{bank}{slot}" for bank in "AB" for slot in range(1, 17))
@@ -36,6 +39,10 @@ class Disk:
     serial: str
     size: int
 
+    @property
+    def is_for_the_system(self) -> bool:
+        return self.slot in (OS_VOLUME, *SYSTEM_DRIVES)
+
 
 @dataclass(frozen=True)
 class Build:
@@ -52,6 +59,29 @@ class Build:
     """How many of each have been swapped in."""
     board_tag: str | None = None
     """If it is not the chassis's."""
+    model: str = MODEL
+    has_two_cables: bool = False
+    """The second goes to the same port of another switch."""
+
+    @property
+    def gpus(self) -> tuple[str, ...]:
+        return GPUS if self.model == MODEL else ()
+
+    @property
+    def infiniband_ports(self) -> tuple[str, ...]:
+        return INFINIBAND_PORTS if self.model == MODEL else ()
+
+    @property
+    def has_boot_card(self) -> bool:
+        return any(each.slot == OS_VOLUME for each in self.disks)
+
+    @property
+    def second_port(self) -> str:
+        return next(each for each in CABLED_PORTS if each != self.cabled_port)
+
+    @property
+    def second_switch(self) -> str:
+        return self.switch.replace("02:5e:00", "02:5e:01")
 
     def mac(self, port: str) -> str:
         index = [*ETHERNET_PORTS, *INFINIBAND_PORTS].index(port.replace("NIC.Slot.", "InfiniBand.Slot."))
@@ -84,3 +114,11 @@ def build(number: int, chance: random.Random) -> Build:
     disks.append(Disk(OS_VOLUME, "Dell BOSS-N1", f"{tag}BOSS", 480036519936))
     chance.shuffle(disks)
     return Build(number, tag, chance.choice(CABLED_PORTS), f"Ethernet1/{(number - 1) % 8 + 1}", tuple(disks))
+
+
+def as_a_head_node(of: Build) -> Build:
+    disks = (
+        Disk(slot, "Dell NVMe PE8110 RI 960GB", f"{of.service_tag}OS{at}", 960197124096)
+        for at, slot in enumerate(SYSTEM_DRIVES)
+    )
+    return replace(of, model=HEAD_MODEL, disks=tuple(disks))

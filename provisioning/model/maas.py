@@ -34,6 +34,14 @@ INSTALL_STATES = frozenset(
 
 
 @dataclass(frozen=True)
+class Partition:
+    id: int
+    file_system: str | None
+    """It is `raid` for a member of an array."""
+    mount_point: str | None
+
+
+@dataclass(frozen=True)
 class Disk:
     id: int
     name: str
@@ -42,6 +50,8 @@ class Disk:
     id_path: str | None
     size_bytes: int
     mount_points: tuple[str, ...] = ()
+    partitions: tuple[Partition, ...] = ()
+    file_system: str | None = None
 
     def __str__(self) -> str:
         return f"{self.model or 'no model'}, {self.size_bytes / 1e9:.0f} GB, serial {self.serial or 'none'}"
@@ -86,6 +96,9 @@ class Interface:
     vlan_id: int | None = None
     mtu: int | None = None
     """If one was set for this interface."""
+    parents: tuple[str, ...] = ()
+    bond_options: tuple[str | None, ...] = ()
+    """The mode, the LACP rate and the hash policy."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +125,7 @@ class Machine:
     """The one that it last booted from."""
     has_our_mark: bool = False
     """rackctl notes on a machine that it is the one to lock it."""
+    virtual_disks: tuple[Disk, ...] = ()
 
     def interface(self, mac: str | None) -> Interface | None:
         return next((each for each in self.interfaces if mac and each.mac == mac), None)
@@ -134,6 +148,9 @@ class Range:
     def __contains__(self, ip: IpAddress) -> bool:
         return ip.version == self.first.version and int(self.first) <= int(ip) <= int(self.last)
 
+    def overlaps(self, other: "Range") -> bool:
+        return self.first in other or other.first in self
+
     @property
     def size(self) -> int:
         return int(self.last) - int(self.first) + 1
@@ -155,6 +172,10 @@ class Subnet:
     """If not, automatic addresses come from inside the reserved ranges."""
     dynamic_ranges: tuple[Range, ...] = ()
     reserved_ranges: tuple[Range, ...] = ()
+    vid: int = 0
+    """The tag of its VLAN, or 0."""
+    fabric_id: int = 0
+    dns_servers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

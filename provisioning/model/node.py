@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from ipaddress import ip_address
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from provisioning.model.secret import Secret
@@ -11,6 +12,8 @@ from provisioning.model.secret import Secret
 _OCTET = "(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 is_ipv4 = re.compile(rf"({_OCTET}\.){{3}}{_OCTET}").fullmatch
 """Many times faster than `ipaddress`, which counts in a sheet of thousands."""
+CABLE_COLUMNS = tuple((f"switch_{number}", f"switch_port_{number}") for number in range(2, 10))
+"""For the cables of a bond. The boot cable's are `switch` and `switch_port`."""
 _HOST_NAME = re.compile(r"[a-z0-9_]([a-z0-9_-]{0,62})(\.[a-z0-9_][a-z0-9_-]{0,62})*\.?")
 
 
@@ -53,6 +56,16 @@ class Endpoint:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+class Cable(NamedTuple):
+    """The switch's end of an Ethernet cable."""
+
+    switch: str | None = None
+    port: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(f"{what} {name}" for what, name in (("switch", self.switch), ("port", self.port)) if name)
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     name: str
@@ -65,7 +78,21 @@ class Node:
     switch: str | None = None
     switch_port: str | None = None
     password: Secret | None = None
+    network: tuple[tuple[str, str], ...] = ()
+    """The cells of the columns that the profiles' networks add, each with its column."""
 
     @property
     def endpoint(self) -> Endpoint:
         return Endpoint.parse(self.bmc)
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """Beside `ip`, by their columns."""
+        return {column: cell for column, cell in self.network if not any(column in each for each in CABLE_COLUMNS)}
+
+    @property
+    def cables(self) -> list[Cable]:
+        """The boot cable comes first, even if the sheet says nothing of it."""
+        cells = dict(self.network)
+        further = (Cable(cells.get(switch), cells.get(port)) for switch, port in CABLE_COLUMNS)
+        return [Cable(self.switch, self.switch_port), *filter(any, further)]

@@ -10,6 +10,7 @@ from provisioning.model.erasure import DriveErasure, Erasure
 from provisioning.model.findings import Findings
 from provisioning.model.holder import Holder
 from provisioning.model.jobs import JobKind
+from provisioning.model.network import BondMember
 from provisioning.model.software import AppliedRoles
 from provisioning.model.status import NodeStatus
 from provisioning.model.triage import Remediation
@@ -321,12 +322,17 @@ class NodeState:
     macs: list[str] = field(default_factory=list)
     boot_port: str | None = None
     boot_mac: str | None = None
+    bond_members: list[BondMember] = field(default_factory=list)
+    built_interfaces: list[str] = field(default_factory=list)
+    """Those in MAAS that rackctl set up from the profile's network."""
     system_id: str | None = None
     deploy_requested: bool = False
     """A deployment of this machine in MAAS is ours."""
     installation_id: int | None = None
     os_disk_serial: str | None = None
     os_disk_path: str | None = None
+    second_os_serial: str | None = None
+    """The other drive of a software mirror."""
     data_serials: list[str] = field(default_factory=list)
     """The disks that were beside the OS disk when the node was installed, adopted or reimaged."""
     address: str | None = None
@@ -351,6 +357,10 @@ class NodeState:
     retirement: Retirement | None = None
     is_restored: bool = False
     """Its findings come from a backup, and nothing has checked it since."""
+
+    @property
+    def os_serials(self) -> list[str]:
+        return [each for each in (self.os_disk_serial, self.second_os_serial) if each]
 
     def address_given(self, in_sheet: str | None) -> str | None:
         """Once a node has been ready, the sheet is how an operator says that it has moved."""

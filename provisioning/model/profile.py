@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from provisioning.model.baseline import FirmwareVersion
 from provisioning.model.hardware import NicKind
+from provisioning.model.network import Network
 from provisioning.model.section import Patterns, Section, matches
 
 SERIES = {"22.04": "jammy", "24.04": "noble"}
@@ -67,8 +68,17 @@ class Gpus(Parts):
 
 
 class DataDrives(Parts):
-    min_gb: PositiveFloat
+    min_gb: PositiveFloat | None = None
     """Smaller drives, such as the members of the OS mirror, are not data drives."""
+
+    @model_validator(mode="after")
+    def _has_a_size(self) -> Self:
+        if self.count and self.min_gb is None:
+            raise ValueError("give min_gb, the size from which a drive is a data drive")
+        return self
+
+    def includes(self, size_bytes: float) -> bool:
+        return self.min_gb is not None and size_bytes >= self.min_gb * 1e9
 
 
 class OsDisk(Section):
@@ -76,6 +86,11 @@ class OsDisk(Section):
     serial: str | None = None
     min_gb: PositiveFloat | None = None
     max_gb: PositiveFloat | None = None
+    software_mirror: bool = False
+
+    @property
+    def count(self) -> int:
+        return 2 if self.software_mirror else 1
 
     @model_validator(mode="after")
     def _rules_out_data_disks(self) -> Self:
@@ -91,7 +106,8 @@ class OsDisk(Section):
         )
 
     def __str__(self) -> str:
-        return ", ".join(f"{key} {value}" for key, value in self.model_dump(exclude_none=True).items())
+        given = self.model_dump(exclude_none=True, exclude={"software_mirror"})
+        return ", ".join(f"{key} {value}" for key, value in given.items())
 
 
 class Boot(Section):
@@ -127,6 +143,7 @@ class Profile(Section):
     memory_gib: PositiveFloat | None = None
     system: System = System()
     boot: Boot | None = None
+    network: Network = Network()
     os_disk: OsDisk | None = None
     bios: dict[str, str] = Field(default_factory=dict)
     firmware: tuple[FirmwareVersion, ...] = ()

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 
 def sheet(nodes: Sequence[Node]) -> Output:
-    listed = [values_of(each, "name bmc service_tag rack unit profile ip switch switch_port") for each in nodes]
+    keys = "name bmc service_tag rack unit profile ip switch switch_port"
+    listed = [values_of(each, keys) | ({"network": dict(each.network)} if each.network else {}) for each in nodes]
     rows = [(each.name, each.bmc, each.service_tag, each.rack, each.unit, each.profile, each.ip) for each in nodes]
     return Output({"nodes": listed}, table([("NAME", "BMC", "SERVICE TAG", "RACK", "UNIT", "PROFILE", "IP"), *rows]))
 

@@ -77,8 +77,11 @@ def bring_up(plan: BringUpPlan, found: Sequence[NodeStatus] = ()) -> Output:
 
 def reimage(plan: BringUpPlan, running: Mapping[str, str], found: Sequence[NodeStatus] = ()) -> Output:
     assert plan.reimage
-    unknown = "the one disk that matches os_disk when MAAS commissions it, unless that disk has held data"
-    lines = [f"To be erased on {name}: {each.erased or unknown}" for name, each in plan.os_disks.items()]
+    unknown = "what matches os_disk when MAAS commissions it, unless that has held data"
+    lines = [
+        f"To be erased on {name}: {' and '.join(map(str, each.erased)) or unknown}"
+        for name, each in plan.os_disks.items()
+    ]
     lines.append("Lost: all that is on the OS disk, such as /home, /etc and /var, and the SSH host key.")
     if plan.reimage.wipes_data:
         lines.append("ALSO LOST: the pool, and all else on the data drives. Nothing can bring it back.")
@@ -94,8 +97,12 @@ def reimage(plan: BringUpPlan, running: Mapping[str, str], found: Sequence[NodeS
     lines += [f"Waits for {jobs}: {fold(names)}" for jobs, names in grouped(running.items()).items()]
     lines += [] if plan.reimage.flashes else ["No firmware is flashed; --firmware would flash the profile's versions."]
     output = _with_flashes_and_cautions(plan, found, lines)
+    erased = {
+        name: [values_of(one, "model size_bytes serial") for one in each.erased] for name, each in plan.os_disks.items()
+    }
     output.document["erases"] = {
-        name: each.erased and values_of(each.erased, "model size_bytes serial") for name, each in plan.os_disks.items()
+        name: disks[0] | {"mirrored_with": next(iter(disks[1:]), None)} if disks else None
+        for name, disks in erased.items()
     }
     output.document["networks"] = {name: asdict(each) for name, each in plan.networks.items()}
     return output

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from provisioning.model.findings import Finding, Severity
 from provisioning.model.hardware import BiosValue, Hardware, Link, Nic, NicKind
 from provisioning.model.names import normal_mac, spellings
-from provisioning.model.node import Node
+from provisioning.model.node import Cable, Node
 from provisioning.model.profile import Boot
 from provisioning.model.section import matches
 from provisioning.rules.causes import finding
@@ -25,7 +25,7 @@ def choose_boot_port(node: Node, hardware: Hardware, rule: Boot) -> Choice:
     ports = hardware.ports(NicKind.ETHERNET)
     if ports is None:
         return Choice(None, (finding("bmc.unreadable", "the list of network ports is incomplete"),))
-    rank = {nic: index for index, pattern in reversed([*enumerate(rule.ports)]) for nic in ports if _fits(nic, pattern)}
+    rank = {nic: index for index, pattern in reversed([*enumerate(rule.ports)]) for nic in ports if fits(nic, pattern)}
     if not rank:
         seen = ", ".join(nic.id for nic in ports) or "none"
         evidence = f"no port matches {', '.join(rule.ports)}; the BMC lists {seen}"
@@ -49,7 +49,7 @@ def choose_boot_port(node: Node, hardware: Hardware, rule: Boot) -> Choice:
     return Choice(None, (finding("link.down", evidence, *_plan(node), part=part),))
 
 
-def _fits(nic: Nic, pattern: str) -> bool:
+def fits(nic: Nic, pattern: str) -> bool:
     return matches(nic.id, pattern) or pattern.lower() in map(str.lower, spellings(nic.id))
 
 
@@ -69,21 +69,28 @@ def _checked(node: Node, port: Nic, *notes: Finding) -> Choice:
     if port.mac is None:
         evidence = f"the BMC gives no MAC for the boot port {port.id}"
         return Choice(None, (finding("nic.mac_unknown", evidence, part=port.id, severity=Severity.UNKNOWN),))
-    planned_switch, switch = normal_mac(node.switch), normal_mac(port.switch)
-    wrong_switch = planned_switch and switch and planned_switch != switch
-    if wrong_switch or _same_port(node.switch_port, port.switch_port) is False:
+    if is_plugged_in_at(node.cables[0], port) is False:
         evidence = f"{port.id} is plugged into port {port.switch_port} of the switch {port.switch}"
         return Choice(None, (finding("link.miswired", evidence, *_plan(node), part=port.id),))
     return Choice(port, notes)
 
 
 def _plan(node: Node) -> list[str]:
-    where = [f"{what} {name}" for what, name in (("switch", node.switch), ("port", node.switch_port)) if name]
-    return [f"the sheet says {' '.join(where)}"] if where else []
+    return [f"the sheet says {cable}"] if any(cable := node.cables[0]) else []
 
 
 def _is_wired_as_planned(node: Node, nic: Nic) -> bool:
-    return _same_port(node.switch_port, nic.switch_port) is True
+    return is_plugged_in_at(node.cables[0], nic) is True
+
+
+def is_plugged_in_at(cable: Cable, nic: Nic) -> bool | None:
+    return agree(cable, Cable(nic.switch, nic.switch_port))
+
+
+def agree(planned: Cable, seen: Cable) -> bool | None:
+    """None where they cannot be compared. LLDP gives a switch's MAC, so its name decides nothing."""
+    switches = normal_mac(planned.switch), normal_mac(seen.switch)
+    return False if all(switches) and switches[0] != switches[1] else _same_port(planned.port, seen.port)
 
 
 def is_the_planned_port(owner: Node, seen_by: Node, switch: str | None, port: str | None) -> bool:

@@ -1,16 +1,17 @@
 """Judges a server by all that its BMC shows, against its profile and its row in the sheet."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from provisioning.model.findings import Finding
-from provisioning.model.hardware import Hardware, NicKind, Power
+from provisioning.model.hardware import Drive, Hardware, NicKind, Power
 from provisioning.model.node import Node
 from provisioning.model.profile import Parts, Profile
 from provisioning.model.section import matches
 from provisioning.model.triage import Rule
 from provisioning.rules.bios_values import judge_bios
 from provisioning.rules.bmc_health import judge_health
-from provisioning.rules.boot_port import choose_boot_port
+from provisioning.rules.bond import judge_cables
 from provisioning.rules.causes import finding
 from provisioning.rules.census import counted, shortfall, slots_of
 from provisioning.rules.firmware import judge_firmware
@@ -62,11 +63,20 @@ def _counts(name: str, hardware: Hardware, profile: Profile) -> Iterator[Finding
     yield from compare("gpus", "gpu.missing", "GPU", slots_of(hardware.gpus), profile.gpus)
     yield from compare("nics", "nic.missing", "InfiniBand port", slots_of(ports), profile.infiniband_ports)
     yield from compare("psus", "psu.missing", "PSU", slots_of(hardware.psus), profile.psus)
-    if profile.data_drives:
-        least = profile.data_drives.min_gb * 1e9
+    if (wanted := profile.data_drives) and wanted.min_gb:
+        mirrored = _of_the_software_mirror(hardware, profile)
         # A drive that is present can report no size.
-        data = hardware.drives and tuple(each for each in hardware.drives if (each.size_bytes or least) >= least)
-        yield from compare("drives", "drive.missing", "data drive", slots_of(data), profile.data_drives)
+        others = (each for each in hardware.drives or () if each not in mirrored)
+        data = hardware.drives and tuple(each for each in others if wanted.includes(each.size_bytes or math.inf))
+        yield from compare("drives", "drive.missing", "data drive", slots_of(data), wanted)
+
+
+def _of_the_software_mirror(hardware: Hardware, profile: Profile) -> list[Drive]:
+    """They may be as large as the data drives."""
+    if not ((rule := profile.os_disk) and rule.software_mirror):
+        return []
+    fitting = [each for each in hardware.drives or () if rule.describes(each.model, each.serial, each.size_bytes or 0)]
+    return fitting if len(fitting) <= rule.count else []
 
 
 def _memory(name: str, hardware: Hardware, profile: Profile) -> Iterator[Finding]:
@@ -100,5 +110,5 @@ def judge_hardware(
     if profile:
         findings += judge_against_profile(node.name, hardware, profile)
         if profile.boot and hardware.power is Power.ON:
-            findings += choose_boot_port(node, hardware, profile.boot).findings
+            findings += judge_cables(node, hardware, profile.boot, profile.network.bond)
     return findings

@@ -41,11 +41,12 @@ def with_port_modes_set(hardware: Hardware, modes: Mapping[str, NicKind]) -> Har
 
 def mirror_change(controllers: Sequence[Controller], profile: Profile) -> MakeMirror | Finding | None:
     """None if a boot card has any volume at all, or there is no card."""
-    if not controllers or any(each.has_volume for each in controllers):
+    by_linux = profile.os_disk is not None and profile.os_disk.software_mirror
+    if by_linux or not controllers or any(each.has_volume for each in controllers):
         return None
     card = controllers[0]
     sizes = [each.size_bytes or 0 for each in card.drives]
-    is_small = profile.data_drives is None or max(sizes, default=0) < profile.data_drives.min_gb * 1e9
+    is_small = profile.data_drives is None or not profile.data_drives.includes(max(sizes, default=0))
     if len(controllers) == 1 and len(sizes) == 2 and all(sizes) and is_small:
         return MakeMirror(card)
     listed = (

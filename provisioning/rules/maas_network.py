@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from ipaddress import ip_address
 
 from provisioning.model.findings import Finding
 from provisioning.model.maas import Holder, Interface, IpAddress, Machine, Range, Subnet
+from provisioning.model.network import BOND, Network
 from provisioning.model.node import Node
+from provisioning.model.node_state import NodeState
 from provisioning.rules.causes import finding
 
 # Dell's name for it, and the names that Linux gives any network device on USB. MAAS does not tell the bus.
@@ -33,6 +36,38 @@ def set_up_by_hand(machine: Machine, ip: str | None) -> list[Interface]:
     return [each for each in machine.interfaces if not is_plain(each)]
 
 
+def without_ours(machine: Machine, node: Node, state: NodeState, network: Network) -> Machine:
+    """The machine without what rackctl has built for it, or builds from its profile."""
+    in_the_sheet = {node.ip, *node.addresses.values()}
+
+    def is_ours(each: Interface) -> bool:
+        if each.name in state.built_interfaces:
+            return len(each.addresses) <= 1
+        return is_in(each, network) and all(one.ip in in_the_sheet for one in each.addresses if one.mode == "static")
+
+    ours = [each for each in machine.interfaces if is_ours(each)]
+    left = (each for each in machine.interfaces if each not in ours or each.kind == "physical")
+    bare = (replace(each, addresses=(), mtu=None) if each in ours else each for each in left)
+    return replace(machine, interfaces=tuple(bare))
+
+
+def is_in(interface: Interface, network: Network) -> bool:
+    if interface.kind == "vlan":
+        return any(interface.name.endswith(f".{each.id}") for each in network.vlans)
+    return network.has_ethernet if interface.kind == "physical" else interface.kind == "bond" and bool(network.bond)
+
+
+def names_on_the_bond(network: Network) -> set[str]:
+    return {BOND, *(f"{BOND}.{each.id}" for each in network.vlans)} if network.bond else set()
+
+
+def judge_mixture(machine: Machine, ip: str | None, network: Network) -> Finding | None:
+    """For a machine `without_ours`. Keeping a network means building none."""
+    if network.has_ethernet and (by_hand := set_up_by_hand(machine, ip)):
+        return finding("network.not_kept", f"MAAS has {described(by_hand)} for it, which its profile's network lacks")
+    return None
+
+
 def described(interfaces: Sequence[Interface]) -> str:
     return ", ".join(" ".join([each.name, *(one.ip for one in each.addresses if one.ip)]) for each in interfaces)
 
@@ -52,10 +87,10 @@ def interface_for(machine: Machine, boot_mac: str | None, ip: str, subnets: Sequ
         return fitting[0] if len(fitting) == 1 else finding("network.not_kept", evidence)
     if (port := machine.interface(boot_mac)) is None:
         return finding("maas.record_conflict", f"{machine}, but lacks the boot port's MAC {boot_mac}")
-    return _judge_vlan(port, ip, subnets) or port
+    return judge_vlan(port, ip, subnets) or port
 
 
-def _judge_vlan(boot_port: Interface, ip: str, subnets: Sequence[Subnet]) -> Finding | None:
+def judge_vlan(boot_port: Interface, ip: str, subnets: Sequence[Subnet]) -> Finding | None:
     """MAAS takes an address of any VLAN, and deletes it at the next network boot."""
     subnet = subnet_of(subnets, ip)
     if subnet is None or boot_port.vlan_id in (None, subnet.vlan_id, subnet.relayed_to):
@@ -79,11 +114,11 @@ def judge_replaced_ports(machine: Machine, ip: str | None, macs: Sequence[str]) 
 
 
 def judge_before_release(
-    machine: Machine, ip: str | None, macs: Sequence[str], subnets: Sequence[Subnet]
+    machine: Machine, ip: str | None, network: Network, macs: Sequence[str], subnets: Sequence[Subnet]
 ) -> Finding | None:
-    """Whether the node will have its network again after a reimage."""
-    if replaced := judge_replaced_ports(machine, ip, macs):
-        return replaced
+    """Whether the node will have its network again after a reimage. `machine` is `without_ours`."""
+    if trouble := judge_mixture(machine, ip, network) or judge_replaced_ports(machine, ip, macs):
+        return trouble
     boot_mac = next((each.mac for each in machine.interfaces if each.id == machine.boot_interface_id), None)
     if ip is None or boot_mac is None or with_the_address(machine, ip):
         return None
@@ -118,11 +153,13 @@ def boot_subnets(subnets: Sequence[Subnet], nodes: Sequence[Node]) -> list[Subne
     return others if any(each.network.version == 4 and each.dynamic_ranges for each in others) else served
 
 
-def why_unusable(subnets: Sequence[Subnet], ip: str, holder: Holder | None, *, is_own: bool) -> str | None:
+def why_unusable(
+    subnets: Sequence[Subnet], ip: str, holder: Holder | None, *, is_own: bool, boots: bool = True
+) -> str | None:
     """Completes "The address ...". One that the node's own machine holds has been made to work, on whatever VLAN."""
     subnet, address = subnet_of(subnets, ip), ip_address(ip)
     if subnet is None:
-        return "is in no subnet that MAAS knows. Mend the sheet, or add the subnet to MAAS"
+        return "is in no subnet that MAAS knows. Correct the sheet, or add it with `rackctl maas setup`"
     if any(address in each for each in subnet.dynamic_ranges):
         return "is in a dynamic range. Choose one outside it"
     if address == subnet.gateway:
@@ -131,7 +168,7 @@ def why_unusable(subnets: Sequence[Subnet], ip: str, holder: Holder | None, *, i
         return f"is the first or the last of {subnet.network}, which no host may have. Choose another"
     if holder and not is_own:
         return f"belongs to {holder.name} in MAAS. Choose another, or `rackctl adopt` the node if that is this server"
-    if not (subnet.dhcp_on or holder) and any(each.dhcp_on for each in subnets):
+    if boots and not (subnet.dhcp_on or holder) and any(each.dhcp_on for each in subnets):
         return (
             f"is in {subnet.network}, on a VLAN where MAAS serves no DHCP. If the nodes boot from that VLAN, turn DHCP "
             "on there. If not, choose an address on the one that they boot from"
@@ -139,19 +176,24 @@ def why_unusable(subnets: Sequence[Subnet], ip: str, holder: Holder | None, *, i
     return None
 
 
+def promised(nodes: Sequence[Node]) -> set[IpAddress]:
+    """Every address in the sheet."""
+    of_hosts = (each for node in nodes for each in (node.ip, *node.addresses.values()) if each)
+    return {*map(ip_address, of_hosts), *_bmc_addresses(nodes)}
+
+
 def unprotected(subnet: Subnet, nodes: Sequence[Node]) -> list[Range]:
     """The sheet's addresses that MAAS may hand out as automatic ones.
 
     Those that are held count too, since a commissioning frees them.
     """
-    promised = {*(ip_address(node.ip) for node in nodes if node.ip), *_bmc_addresses(nodes)}
 
     def is_in_the_pool(ip: IpAddress) -> bool:
         is_reserved = any(ip in each for each in subnet.reserved_ranges)
         is_dynamic = any(ip in each for each in subnet.dynamic_ranges)
         return not (is_reserved or is_dynamic) if subnet.is_managed else is_reserved
 
-    hosts = {each for each in promised if each in subnet.network} - {subnet.network[0], subnet.network[-1]}
+    hosts = {each for each in promised(nodes) if each in subnet.network} - {subnet.network[0], subnet.network[-1]}
     ranges: list[Range] = []
     for ip in sorted(filter(is_in_the_pool, hosts), key=int):
         follows = ranges and int(ranges[-1].last) + 1 == int(ip)

@@ -30,9 +30,7 @@ def problems(
         return [*found, f"The API key is of '{maas.user}', who is no administrator. Use an administrator's key."]
     if not maas.ssh_keys & our_keys:
         state = "none of this host's SSH keys" if maas.ssh_keys else "no SSH key"
-        found.append(
-            f"The MAAS user '{maas.user}' has {state}. Add the public key: `maas PROFILE sshkeys create key=...`."
-        )
+        found.append(f"The MAAS user '{maas.user}' has {state}. Run `rackctl maas setup`.")
     return [
         *found,
         *_racks(maas),
@@ -92,7 +90,7 @@ def _image(maas: Installation, series: str, kernel: str | None, purpose: str) ->
         usable = [each for each in listed if each.kernel.startswith("ga-") and each.kernel.count("-") == 1] or listed
     racks = [rack for rack in maas.rack_controllers if rack.connected]
     if not listed:
-        yield f"The image {name} (amd64), needed for {purpose}, is not imported. Select it under Images."
+        yield f"The image {name} (amd64), needed for {purpose}, is not imported. Run `rackctl maas setup`."
     elif not usable:
         offered = ", ".join(sorted({each.kernel for each in listed}))
         yield (
@@ -108,7 +106,10 @@ def _image(maas: Installation, series: str, kernel: str | None, purpose: str) ->
 def _dhcp(maas: Installation, installs: Sequence[Node]) -> Iterator[str]:
     served = [each for each in boot_subnets(maas.subnets, installs) if each.network.version == 4]
     if not served:
-        yield "DHCP is off on every VLAN. Turn it on for the VLAN that the nodes boot from."
+        yield (
+            "DHCP is off on every VLAN. In site.yml, give the subnet that the nodes boot from a dynamic_range, and run "
+            "`rackctl maas setup`."
+        )
         return
     # A node with an address in the sheet boots on the VLAN of that address, and any other on one of those served.
     subnets = (subnet_of(maas.subnets, node.ip) for node in installs if node.ip)

@@ -6,12 +6,20 @@ from dataclasses import dataclass, replace
 from provisioning.checks.system import HostDisk, HostFacts
 from provisioning.model.findings import Finding
 from provisioning.model.maas import Disk, Machine, Subnet
+from provisioning.model.network import Network
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState
 from provisioning.model.profile import Profile
 from provisioning.rules.causes import finding
-from provisioning.rules.maas_network import described, judge_before_release, set_up_by_hand
-from provisioning.rules.os_disk import choose_safe_os_disk
+from provisioning.rules.maas_network import (
+    described,
+    is_in,
+    judge_before_release,
+    names_on_the_bond,
+    set_up_by_hand,
+    without_ours,
+)
+from provisioning.rules.os_disk import choose_safe_os_disks
 
 
 @dataclass(frozen=True)
@@ -24,8 +32,8 @@ class OldNode:
 
 @dataclass(frozen=True)
 class DiskChoice:
-    erased: Disk | None = None
-    """None if no list of the disks is to be had before the commissioning. The install makes the same check again."""
+    erased: Sequence[Disk] = ()
+    """Empty if no list of the disks is to be had before the commissioning. The install makes the same check again."""
     data_serials: Sequence[str] = ()
 
 
@@ -41,13 +49,21 @@ def choose_disk(old: OldNode, profile: Profile, *, may_wipe: bool) -> DiskChoice
     in_maas = old.machine.disks if old.machine and state.address else ()
     if not (disks := [*map(_as_disk, old.facts.disks or ())] or in_maas):
         return DiskChoice()
-    if state.address and len(root := [each for each in disks if "/" in each.mount_points]) == 1:
-        # lsblk and MAAS can spell a serial differently, and nobody noted it when the node was adopted.
-        state = replace(state, os_disk_serial=root[0].serial)
-    if isinstance(chosen := choose_safe_os_disk(disks, state, profile, may_wipe=may_wipe), Finding):
+    if state.address:
+        state = _with_the_root(state, [each for each in disks if "/" in each.mount_points])
+    if isinstance(chosen := choose_safe_os_disks(disks, state, profile, may_wipe=may_wipe), Finding):
         return chosen
-    others = [each.serial for each in disks if each.serial and each.serial not in (chosen.serial, state.os_disk_serial)]
-    return DiskChoice(chosen, others)
+    of_a_system = {*(each.serial for each in chosen), *state.os_serials}
+    return DiskChoice(chosen, [each.serial for each in disks if each.serial and each.serial not in of_a_system])
+
+
+def _with_the_root(state: NodeState, root: Sequence[Disk]) -> NodeState:
+    """lsblk and MAAS can spell a serial differently, and nobody noted it when the node was adopted."""
+    if len(root) == 2:
+        return replace(state, os_disk_serial=root[0].serial, second_os_serial=root[1].serial)
+    # A drive that has dropped out of its mirror is no data drive.
+    is_known = len(root) != 1 or root[0].serial in state.os_serials
+    return state if is_known else replace(state, os_disk_serial=root[0].serial, second_os_serial=None)
 
 
 def _as_disk(seen: HostDisk) -> Disk:
@@ -55,15 +71,20 @@ def _as_disk(seen: HostDisk) -> Disk:
     return Disk(0, seen.name, seen.model, seen.serial, f"/dev/{seen.name}", seen.size_bytes, mount_points)
 
 
-def choose_network(old: OldNode, node: Node, subnets: Sequence[Subnet], *, resets: bool) -> NetworkChoice | Finding:
-    machine = old.machine
+def choose_network(
+    old: OldNode, node: Node, network: Network, subnets: Sequence[Subnet], *, resets: bool
+) -> NetworkChoice | Finding:
+    machine = old.machine and without_ours(old.machine, node, old.state, network)
     in_maas = described(set_up_by_hand(machine, node.ip)) if machine else ""
-    known = {each.name for each in machine.interfaces} if machine else set()
-    only_on_the_node = ", ".join(each for each in sorted(old.facts.bonds_and_vlans or ()) if each not in known)
+    known = {each.name for each in old.machine.interfaces} if old.machine else set()
+    only_on_the_node = sorted(set(old.facts.bonds_and_vlans or ()) - known - names_on_the_bond(network))
     if resets:
-        return NetworkChoice(lost=", ".join(filter(None, [in_maas, only_on_the_node])))
+        return NetworkChoice(lost=", ".join(filter(None, [in_maas, *only_on_the_node])))
     # On a system that rackctl installed they came after the install, and can come the same way again.
     if only_on_the_node and not old.state.deploy_requested:
-        return finding("network.not_kept", f"its system has {only_on_the_node}, which MAAS does not know")
-    trouble = machine and judge_before_release(machine, node.ip, old.state.macs, subnets)
-    return trouble or NetworkChoice(in_maas, only_on_the_node)
+        return finding("network.not_kept", f"its system has {', '.join(only_on_the_node)}, which MAAS does not know")
+    trouble = machine and judge_before_release(machine, node.ip, network, old.state.macs, subnets)
+    # What rackctl built goes if the profile no longer has it, unless it is kept with the rest.
+    built = (each for each in (old.machine.interfaces if old.machine and not in_maas else ()) if each.parents)
+    given_up = described([each for each in built if not is_in(each, network)])
+    return trouble or NetworkChoice(in_maas, ", ".join(filter(None, [given_up, *only_on_the_node])))

@@ -39,7 +39,8 @@ from provisioning.rules.lifecycle import (
 
 _PROGRESS = frozenset(
     {"attempt", "bmc_update", "macs", "boot_port", "boot_mac", "system_id", "installation_id", "remediation_due"}
-    | {"os_disk_serial", "os_disk_path", "data_serials", "wiped_drives"}
+    | {"os_disk_serial", "os_disk_path", "second_os_serial", "data_serials", "wiped_drives"}
+    | {"bond_members", "built_interfaces"}
 )
 
 

@@ -10,13 +10,15 @@ from pathlib import Path
 
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold
-from provisioning.model.node import Node
+from provisioning.model.node import CABLE_COLUMNS, Node
 from provisioning.model.permissions import STATE_FOLDER
 from provisioning.model.profile import Profile, System
 from provisioning.model.secret import Login, Secret
 from provisioning.site import strict_yaml
+from provisioning.site.rack_columns import RACK_SHEET, kind_of
 from provisioning.site.settings import Settings
 from provisioning.site.sheet import read_sheet
+from provisioning.site.sheet_columns import spelling
 from provisioning.site.sheet_table import Warn, quietly
 
 
@@ -29,6 +31,8 @@ class Site:
     has_settings_file: bool
     warn: Warn = quietly
     """Tells the user of what the site's files hold to no effect."""
+    network_columns: tuple[str, ...] = ()
+    """Those that the profiles add to the sheet."""
 
     @property
     def state_folder(self) -> Path:
@@ -120,18 +124,21 @@ def load_site(
             f"There is no site.yml in {folder}. Name a site with --site{other_way}, or run `rackctl init`."
         )
     settings = strict_yaml.load(folder / "site.yml", Settings) if has_settings_file else Settings()
+    further = _network_columns(folder / "profiles") if has_settings_file else ()
     nodes = read_sheet(
         sheet or folder / Path(settings.sheet).expanduser(),
         {**settings.columns, **(columns or {})},
         needs_bmc=needs_bmc,
         default_profile=settings.default_profile if with_profiles else None,
+        further=further,
         warn=warn,
     )
     if not has_settings_file or not with_profiles:
-        return Site(folder, settings, nodes, {}, has_settings_file, warn)
+        return Site(folder, settings, nodes, {}, has_settings_file, warn, further)
     if both := {node.name.lower() for node in nodes} & {each.name.lower() for each in settings.service_hosts}:
         raise RackctlError(f"{min(both)} is in the sheet and in service_hosts. Give the service host another name.")
-    return Site(folder, settings, nodes, _load_profiles(folder / "profiles", nodes, settings), has_settings_file, warn)
+    profiles = _load_profiles(folder / "profiles", nodes, settings)
+    return Site(folder, settings, nodes, profiles, has_settings_file, warn, further)
 
 
 def load_site_if_any(folder: Path | None, warn: Warn = quietly) -> Site:
@@ -142,9 +149,23 @@ def load_site_if_any(folder: Path | None, warn: Warn = quietly) -> Site:
     return Site(Path(named or ".").resolve(), Settings(), (), {}, has_settings_file=False, warn=warn)
 
 
+def _profile_files(folder: Path) -> dict[str, Path]:
+    return {path.stem.lower(): path for suffix in ("yaml", "yml") for path in sorted(folder.glob(f"*.{suffix}"))}
+
+
+def _network_columns(folder: Path) -> tuple[str, ...]:
+    """Of every profile, since only the sheet says which are in use."""
+    found: list[str] = []
+    for path in _profile_files(folder).values():
+        # A profile's mistakes are reported if a node has it.
+        with suppress(RackctlError):
+            network = _read_profile(path).network
+            found += [*network.columns, *(each for pair in CABLE_COLUMNS for each in pair if network.bond)]
+    return tuple(dict.fromkeys(found))
+
+
 def _load_profiles(folder: Path, nodes: tuple[Node, ...], settings: Settings) -> dict[str, Profile]:
-    files = {path.stem.lower(): path for suffix in ("yaml", "yml") for path in folder.glob(f"*.{suffix}")}
-    profiles = {}
+    files, profiles = _profile_files(folder), {}
     for node in nodes:
         if node.profile and node.profile not in profiles:
             if node.profile.lower() not in files:
@@ -159,8 +180,16 @@ def _load_profiles(folder: Path, nodes: tuple[Node, ...], settings: Settings) ->
     return profiles
 
 
-def load_profile(path: Path) -> Profile:
+def _read_profile(path: Path) -> Profile:
     profile = strict_yaml.load(path, Profile)
+    for column in profile.network.columns:
+        if kind_of(column) != "ip" or any(spelling(column) in each for each in RACK_SHEET.spellings.values()):
+            raise RackctlError(f"{path}: the sheet's column {column} has a use already. Name one such as storage_ip.")
+    return profile
+
+
+def load_profile(path: Path) -> Profile:
+    profile = _read_profile(path)
     if not profile.model_fields_set:
         raise RackctlError(f"{path} is empty, so every node would match it. Restore it, or name no profile.")
     if profile.health.skip:

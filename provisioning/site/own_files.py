@@ -115,10 +115,11 @@ def _may_have_passwords(site: Site, sheet: Path) -> bool:
 def sheet_without_passwords(site: Site) -> str:
     """Under the headings that site.yml expects."""
     headings, text = site.settings.columns, io.StringIO()
-    used = [each for each in _COLUMNS if headings.get(each) or any(getattr(node, each) for node in site.nodes)]
+    rows = [{each: getattr(node, each) for each in _COLUMNS} | dict(node.network) for node in site.nodes]
+    columns = (*_COLUMNS, *site.network_columns)
+    used = [each for each in columns if headings.get(each) or any(row.get(each) for row in rows)]
     writer = csv.writer(text)
     writer.writerow([*(headings.get(each) or each for each in used), *filter(None, [headings.get("password")])])
-    for node in site.nodes:
-        # A row with no rack would get that of the row above.
-        writer.writerow([getattr(node, each) or ("-" if each == "rack" else "") for each in used])
+    # A row with no rack would get that of the row above.
+    writer.writerows([row.get(each) or ("-" if each == "rack" else "") for each in used] for row in rows)
     return text.getvalue()

@@ -1,14 +1,15 @@
 """The columns of a rack sheet: what people call them, and how their cells are read."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from ipaddress import ip_address
 
 from provisioning.model.names import normal_mac
-from provisioning.model.node import Endpoint, is_ipv4
+from provisioning.model.node import CABLE_COLUMNS, Endpoint, is_ipv4
 from provisioning.model.secret import Secret
-from provisioning.site.sheet_columns import Fits, Vocabulary, Wording
+from provisioning.site.sheet_columns import Fits, Vocabulary, Wording, spelling
 
 _LONGEST = 255
 _AS_TEXT = "format the column as text and type it again"
@@ -99,6 +100,19 @@ RACK_SHEET = Vocabulary(
     shapes={"service_tag": looks_like_a_tag, "ip": looks_like_an_address},
 )
 COLUMNS = tuple(RACK_SHEET.spellings)
+_CABLE_KINDS = {
+    each: kind for pair in CABLE_COLUMNS for each, kind in zip(pair, ("switch", "switch_port"), strict=True)
+}
+
+
+def with_columns(further: Iterable[str]) -> Vocabulary:
+    """These are known only by their own names."""
+    return replace(RACK_SHEET, spellings={**RACK_SHEET.spellings, **{each: (spelling(each),) for each in further}})
+
+
+def kind_of(column: str) -> str:
+    """The usual column whose cells are read alike."""
+    return column if column in COLUMNS else _CABLE_KINDS.get(column, "ip")
 
 
 def read_cell(column: str, cell: str, kind: str | None) -> object:

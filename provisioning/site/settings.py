@@ -2,13 +2,15 @@
 
 import re
 import shlex
+from itertools import combinations
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, Field, IPvAnyAddress, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from provisioning.model.fabric import Rate
+from provisioning.model.maas_setup import WantedSubnet
 from provisioning.model.rollout import RolloutPolicy
 from provisioning.model.section import Section, checked_regex
 from provisioning.model.tickets import Route
@@ -171,6 +173,27 @@ class Maas(Section):
     ca_file: str | None = None
     kernel: str | None = None
     timeout: Seconds = 120
+    subnets: tuple[WantedSubnet, ...] = ()
+    ntp_servers: tuple[Address, ...] = ()
+    dns_servers: tuple[IPvAnyAddress, ...] = ()
+    proxy: str | None = None
+
+    @field_validator("subnets")
+    @classmethod
+    def _are_apart(cls, subnets: tuple[WantedSubnet, ...]) -> tuple[WantedSubnet, ...]:
+        for one, other in combinations(subnets, 2):
+            if one.cidr[0] in other.cidr or other.cidr[0] in one.cidr:
+                raise ValueError(f"{one.cidr} and {other.cidr} overlap; list each subnet once")
+            if one.vlan and (one.vlan, one.fabric) == (other.vlan, other.fabric) and one.mtu != other.mtu:
+                raise ValueError(f"{one.cidr} and {other.cidr} share a VLAN, so give them the same mtu")
+        return subnets
+
+    @field_validator("proxy")
+    @classmethod
+    def _is_a_proxy(cls, url: str | None) -> str | None:
+        if url is not None and (not _is_web_without_login(urlsplit(url)) or urlsplit(url).port == 0):
+            raise ValueError("write it like http://proxy.example.com:3128/; one with a login is set in MAAS by hand")
+        return url
 
     @field_validator("url")
     @classmethod
@@ -305,6 +328,7 @@ class Deadlines(Section):
     erase: Seconds = 7200
     support: Seconds = 3600
     bug_report: Seconds = 900
+    images: Seconds = 3600
 
 
 class Polling(Section):

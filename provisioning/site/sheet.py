@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import has_range, spelled_out
 from provisioning.model.node import Endpoint, Node
-from provisioning.site.rack_columns import RACK_SHEET, read_cell
+from provisioning.site.rack_columns import COLUMNS, RACK_SHEET, kind_of, read_cell, with_columns
 from provisioning.site.sheet_columns import NO_VALUE, Search
 from provisioning.site.sheet_grid import too_many_rows
 from provisioning.site.sheet_table import Row, Warn, quietly, read_rows
@@ -27,13 +27,17 @@ def read_sheet(
     *,
     needs_bmc: bool = True,
     default_profile: str | None = None,
+    further: Collection[str] = (),
     warn: Warn = quietly,
 ) -> tuple[Node, ...]:
-    """Without `needs_bmc`, a node's BMC may be an empty text, and its service tag is needed in its place."""
+    """Without `needs_bmc`, a node's BMC may be an empty text, and its service tag is needed in its place.
+
+    `further` are the columns that the profiles' networks add.
+    """
     required = ("name", "bmc" if needs_bmc else "service_tag")
     problems: list[str] = []
     read: list[tuple[Row, dict[str, Any]]] = []
-    rows = read_rows(path, Search(RACK_SHEET, columns or {}, required), stray_servers, warn)
+    rows = read_rows(path, Search(with_columns(further), columns or {}, required), stray_servers, warn)
     for row in _with_their_racks(rows, problems):
         read += [(each, _values(each, required, problems)) for each in _spelled_out(row, problems)]
         if len(read) > RACK_SHEET.most_rows:
@@ -44,7 +48,12 @@ def read_sheet(
         raise RackctlError.listing(f"Fix these problems in {path}", [*problems[:_MOST_PROBLEMS], *more])
     if not read:
         raise RackctlError(f"{path} lists no nodes. Add a row for each below the header.")
-    return tuple(Node(**{"bmc": "", "profile": default_profile, **values}) for _, values in read)
+    return tuple(_node({"bmc": "", "profile": default_profile, **values}, further) for _, values in read)
+
+
+def _node(values: dict[str, Any], further: Collection[str]) -> Node:
+    network = tuple((column, cell) for column in further if (cell := values.pop(column, None)))
+    return Node(**values, network=network)
 
 
 def _with_their_racks(rows: Sequence[Row], problems: list[str]) -> Iterator[Row]:
@@ -73,7 +82,7 @@ def _spelled_out(row: Row, problems: list[str]) -> list[Row]:
     if "[" not in "".join(row.cells.values()):
         return [row]
     lists = {}
-    for column in (each for each in _IN_RANGES if has_range(row.cells.get(each, "")[:255])):
+    for column in (each for each, cell in row.cells.items() if kind_of(each) in _IN_RANGES and has_range(cell[:255])):
         try:
             lists[column] = spelled_out(row.cells[column], RACK_SHEET.most_rows)
         except ValueError as error:
@@ -81,7 +90,9 @@ def _spelled_out(row: Row, problems: list[str]) -> list[Row]:
             return []
     count = len(lists.get("name", [None]))
     lengths = {
-        column: len(lists.get(column, [None])) for column in row.cells if column in (*lists, "bmc", "ip", "service_tag")
+        column: len(lists.get(column, [None]))
+        for column in row.cells
+        if column in lists or kind_of(column) in ("bmc", "ip", "service_tag")
     }
     if odd := {column: length for column, length in lengths.items() if length != count}:
         problems += [
@@ -96,7 +107,7 @@ def _values(row: Row, required: Sequence[str], problems: list[str]) -> dict[str,
     problems += [f"{row.at(column)}: it is empty" for column in required if column not in row.cells]
     for column, cell in row.cells.items():
         try:
-            values[column] = read_cell(column, cell, row.kinds.get(column))
+            values[column] = read_cell(kind_of(column), cell, row.kinds.get(column))
         except ValueError as error:
             # A cell that does not fit its column may be a password from another.
             shown = repr(cell) if column != "password" and _is_dotted_address(cell) else "the value"
@@ -105,7 +116,7 @@ def _values(row: Row, required: Sequence[str], problems: list[str]) -> dict[str,
 
 
 def _duplicates(read: Sequence[tuple[Row, Mapping[str, Any]]]) -> Iterator[str]:
-    first: dict[tuple[str, str], Row] = {}
+    first: dict[tuple[str, str], tuple[Row, str]] = {}
     for row, values in read:
         bmc = Endpoint.parse(values["bmc"]) if "bmc" in values else None
         position = f"{values['rack']} unit {values['unit']}" if {"rack", "unit"} <= set(values) else None
@@ -115,8 +126,14 @@ def _duplicates(read: Sequence[tuple[Row, Mapping[str, Any]]]) -> Iterator[str]:
             ("service_tag", "service tag", values.get("service_tag")),
             ("ip", "address", values.get("ip")),
             ("unit", "position", position),
+            *(
+                (each, "address", cell)
+                for each, cell in values.items()
+                if each not in COLUMNS and kind_of(each) == "ip"
+            ),
         )
         for column, label, value in unique:
-            if value and (earlier := first.setdefault((label, value.lower()), row)) is not row:
+            earlier, its_column = first.setdefault((label, value.lower()), (row, column)) if value else (row, column)
+            if value and (earlier is not row or its_column != column):
                 shown = "" if row.may_hold_a_password and not _is_dotted_address(value) else f" {value}"
                 yield f"{row.at(column)}: the {label}{shown} is already on {earlier.place}"

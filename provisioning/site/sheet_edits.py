@@ -69,7 +69,8 @@ def edit_sheet(site: Site, changes: Changes, keep: Callable[[str], None] = lambd
 
 
 def _read(site: Site, path: Path) -> tuple[Node, ...]:
-    return read_sheet(path, site.settings.columns, default_profile=site.settings.default_profile)
+    settings = site.settings
+    return read_sheet(path, settings.columns, default_profile=settings.default_profile, further=site.network_columns)
 
 
 def _nodes_in(site: Site, data: bytes) -> tuple[Node, ...] | None:

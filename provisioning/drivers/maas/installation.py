@@ -19,6 +19,8 @@ from provisioning.model.maas import (
     version_of,
 )
 
+MARK = "rackctl's"
+"""In the comment of each range that rackctl has made."""
 _NEEDED_SERVICES = ("rackd", "dhcpd", "tftp", "http")
 _RACKS_ARE_NOT_ASKED = (3, 5)
 """From this version on, the list of a rack's images says connected and synced whatever its state."""
@@ -35,7 +37,7 @@ def read_installation(api: Api, series: Iterable[str]) -> Installation:
         # `version/` answers whatever the key, so only this proves the key.
         user = api.read("users/", {"op": "whoami"})
         is_admin, number = user["is_superuser"], version.json()["version"]
-        commissioning_series = _setting(api, "commissioning_distro_series")
+        commissioning_series = read_setting(api, "commissioning_distro_series")
         racks = api.read("rackcontrollers/") if is_admin else ()
         return Installation(
             version=number,
@@ -47,12 +49,12 @@ def read_installation(api: Api, series: Iterable[str]) -> Installation:
             rack_controllers=tuple(_rack(api, each, number) for each in racks),
             subnets=Subnets(api).read(),
             ssh_keys=frozenset(" ".join(each["key"].split()[:2]) for each in api.read("account/prefs/sshkeys/")),
-            erases_on_release=_setting(api, "enable_disk_erasing_on_release") is not False,
-            node_timeout_minutes=int(_setting(api, "node_timeout")),
+            erases_on_release=read_setting(api, "enable_disk_erasing_on_release") is not False,
+            node_timeout_minutes=int(read_setting(api, "node_timeout")),
         )
 
 
-def _setting(api: Api, name: str) -> Any:
+def read_setting(api: Api, name: str) -> Any:
     return api.read("maas/", {"op": "get_config", "name": name})
 
 
@@ -100,9 +102,7 @@ class Subnets:
     def reserve(self, addresses: Range) -> None:
         """Static addresses can still be set inside it."""
         ends = {"start_ip": str(addresses.first), "end_ip": str(addresses.last)}
-        self._api.send(
-            "POST", "ipranges/", form={"type": "reserved", **ends, "comment": "addresses in rackctl's sheet"}
-        )
+        self._api.send("POST", "ipranges/", form={"type": "reserved", **ends, "comment": f"addresses in {MARK} sheet"})
 
 
 def _parse_subnet(body: Any, ranges: Any) -> Subnet:
@@ -121,6 +121,9 @@ def _parse_subnet(body: Any, ranges: Any) -> Subnet:
         is_managed=body["managed"],
         dynamic_ranges=ranges_of("dynamic"),
         reserved_ranges=ranges_of("reserved"),
+        vid=vlan["vid"],
+        fabric_id=vlan["fabric_id"],
+        dns_servers=tuple(body["dns_servers"] or ()),
     )
 
 

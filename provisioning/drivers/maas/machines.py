@@ -11,7 +11,9 @@ import yaml
 
 from provisioning.drivers.maas.api import Api
 from provisioning.drivers.maas.errors import Refused, Unavailable
-from provisioning.model.maas import Address, Disk, InstallerDisk, Interface, Machine, ScriptFailure, Status
+from provisioning.drivers.maas.interfaces import Interfaces
+from provisioning.drivers.maas.storage import Storage
+from provisioning.model.maas import Address, Disk, InstallerDisk, Interface, Machine, Partition, ScriptFailure, Status
 from provisioning.model.names import normal_mac
 from provisioning.model.secret import without_url_logins
 from provisioning.model.triage import Entry
@@ -31,6 +33,7 @@ def expected_shape(what: str) -> Iterator[None]:
 class Machines:
     def __init__(self, api: Api) -> None:
         self._api = api
+        self.storage, self.network = Storage(api), Interfaces(api)
 
     def get(self, system_id: str) -> Machine | None:
         try:
@@ -89,27 +92,6 @@ class Machines:
 
     def unlock(self, system_id: str) -> None:
         self._api.act(f"machines/{system_id}/", "unlock")
-
-    def set_boot_disk(self, system_id: str, disk: Disk) -> None:
-        self._api.act(f"nodes/{system_id}/blockdevices/{disk.id}/", "set_boot_disk")
-
-    def lay_out_boot_disk(self, system_id: str) -> None:
-        """Without this, `/` stays on the disk that was the boot disk before."""
-        self._api.act(f"machines/{system_id}/", "set_storage_layout", {"storage_layout": "flat"})
-
-    def forget_disk(self, system_id: str, disk: Disk) -> None:
-        """Deletes only the record. The installer wipes every disk that MAAS has a record of."""
-        self._api.send("DELETE", f"nodes/{system_id}/blockdevices/{disk.id}/")
-
-    def set_static_address(self, system_id: str, interface: Interface, subnet_id: int, ip: str) -> None:
-        # Without force, the address is added beside the automatic one.
-        form = {"mode": "STATIC", "subnet": str(subnet_id), "ip_address": ip, "force": "true"}
-        if any(each.is_default_route for each in interface.addresses):
-            form["default_gateway"] = "true"
-        self._api.act(f"nodes/{system_id}/interfaces/{interface.id}/", "link_subnet", form)
-
-    def forget_interface(self, system_id: str, interface: Interface) -> None:
-        self._api.send("DELETE", f"nodes/{system_id}/interfaces/{interface.id}/")
 
     def deploy(self, system_id: str, user_data: str, series: str, kernel: str | None) -> None:
         form = {"distro_series": series, "user_data": base64.b64encode(user_data.encode()).decode()}
@@ -204,6 +186,7 @@ def parse_machine(body: Any) -> Machine:
             interfaces=tuple(_parse_interface(each, default_routes) for each in body["interface_set"]),
             boot_interface_id=(body["boot_interface"] or {}).get("id"),
             has_our_mark=_MARK in (body.get("workload_annotations") or {}),
+            virtual_disks=tuple(map(_parse_disk, body["virtualblockdevice_set"])),
         )
 
 
@@ -211,10 +194,18 @@ def _parse_disk(body: Any) -> Disk:
     filesystems = [each["filesystem"] for each in (body, *body["partitions"]) if each["filesystem"]]
     mount_points = tuple(each["mount_point"] for each in filesystems if each["mount_point"])
     model, serial, path = (body[key] or None for key in ("model", "serial", "id_path"))
-    return Disk(body["id"], body["name"], model, serial, path, body["size"], mount_points)
+    partitions = tuple(_parse_partition(each) for each in sorted(body["partitions"], key=lambda each: each["id"]))
+    own = _parse_partition(body).file_system
+    return Disk(body["id"], body["name"], model, serial, path, body["size"], mount_points, partitions, own)
+
+
+def _parse_partition(body: Any) -> Partition:
+    file_system = body["filesystem"] or {}
+    return Partition(body["id"], file_system.get("fstype"), file_system.get("mount_point") or None)
 
 
 def _parse_interface(body: Any, default_routes: Container[int]) -> Interface:
+    params, options = body["params"] or {}, ("bond_mode", "bond_lacp_rate", "bond_xmit_hash_policy")
     return Interface(
         id=body["id"],
         # A VLAN, bond or bridge repeats the MAC of its parent.
@@ -230,5 +221,7 @@ def _parse_interface(body: Any, default_routes: Container[int]) -> Interface:
         kind=body["type"],
         product=body["product"],
         vlan_id=(body["vlan"] or {}).get("id"),
-        mtu=(body["params"] or {}).get("mtu"),
+        mtu=params.get("mtu"),
+        parents=tuple(body["parents"]),
+        bond_options=tuple(map(params.get, options)) if body["type"] == "bond" else (),
     )

@@ -7,8 +7,9 @@ from dataclasses import replace
 from email.utils import formatdate
 from urllib.parse import unquote
 
+from provisioning.lab.maas import disk_operations, interface_operations, machine_operations, setup_operations  # noqa: F401
 from provisioning.lab.maas.bodies import API
-from provisioning.lab.maas.operations import OPERATIONS, Call, Operation, respond
+from provisioning.lab.maas.calls import OPERATIONS, Call, Operation, respond
 from provisioning.lab.maas.refusals import refusal
 from provisioning.lab.maas.region import Region
 from provisioning.lab.referee import LostReplies

@@ -2,27 +2,26 @@
 
 import base64
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from provisioning.lab.maas.addresses import Holder
+from provisioning.lab.maas.networks import RACK_ID, IpRange, Networks, Subnet, Vlan
 from provisioning.lab.maas.records import (
-    BOOT_SUBNET,
     KERNELS,
-    RACK_ID,
     STATUS_CODES,
     BlockDevice,
     Event,
     Interface,
-    Range,
+    Link,
     Record,
     ScriptRun,
     Setup,
-    Subnet,
+    Volume,
 )
 
 API = "/MAAS/api/2.0"
 Body = dict[str, Any]
-_EFI_SIZE = 2**29
 _TESTS = (
     "cpu_test",
     "memory_test",
@@ -75,6 +74,7 @@ def machine(record: Record, setup: Setup) -> Body:
     interfaces = [interface(record, each, setup) for each in record.interfaces]
     disks = [block_device(record, each) for each in record.disks]
     physical = [each | {"firmware_version": None} for each in disks]
+    virtual = [virtual_device(record, record.array)] if record.array else []
     # Until it is deployed, a machine shows the address that it had while commissioning.
     address = record.address or next((each.leased for each in record.interfaces if each.leased), None)
     return _node(record.system_id, record.hostname, "machines", record.serial) | {
@@ -82,17 +82,9 @@ def machine(record: Record, setup: Setup) -> Body:
             ("sync_interval", "next_sync", "last_sync", "pod", "parent", "address_ttl", "virtualmachine_id")
         ),
         **dict.fromkeys(("ephemeral_deploy", "disable_ipv4", "enable_hw_sync"), False),
-        **{
-            key: []
-            for key in (
-                "raids",
-                "bcaches",
-                "cache_sets",
-                "volume_groups",
-                "special_filesystems",
-                "virtualblockdevice_set",
-            )
-        },
+        **{key: [] for key in ("bcaches", "cache_sets", "volume_groups", "special_filesystems")},
+        "raids": [{"system_id": record.system_id, "id": each["id"], "__incomplete__": True} for each in virtual],
+        "virtualblockdevice_set": virtual,
         "status": STATUS_CODES[record.status],
         "status_name": record.status,
         "status_message": record.events[-1].type if record.events else None,
@@ -110,10 +102,10 @@ def machine(record: Record, setup: Setup) -> Body:
         "bios_boot_method": "uefi" if disks else None,
         "current_installation_result_id": record.installation_id,
         "ip_addresses": [address] if address else [],
-        "default_gateways": {version: {"gateway_ip": None, "link_id": None} for version in ("ipv4", "ipv6")},
+        "default_gateways": {"ipv4": _default_gateway(record), "ipv6": {"gateway_ip": None, "link_id": None}},
         "interface_set": interfaces,
         "boot_interface": next((each for each in interfaces if each["mac_address"] == record.boot_mac), interfaces[0]),
-        "blockdevice_set": physical,
+        "blockdevice_set": physical + virtual,
         "physicalblockdevice_set": physical,
         "boot_disk": physical[record.disks.index(record.boot_disk)] if record.boot_disk else None,
         "storage": sum(each.size for each in record.disks) / 1e6,
@@ -126,28 +118,34 @@ def _outcome(runs: list[ScriptRun] | None) -> str:
     return "Pending" if runs is None else "Passed" if all(each.passed for each in runs) else "Failed"
 
 
+def _default_gateway(record: Record) -> Body:
+    link = record.gateway_link
+    if link and link.subnet and any(link in each.links for each in record.interfaces):
+        return {"gateway_ip": str(link.subnet.gateway), "link_id": link.id}
+    return {"gateway_ip": None, "link_id": None}
+
+
+def _use(volume: Volume) -> Body:
+    own = {"fstype": volume.fstype, "label": "", "uuid": "", "mount_point": volume.mount_point, "mount_options": None}
+    used_for = f"{volume.fstype} formatted filesystem" if volume.fstype else "Unused"
+    return {"id": volume.id, "size": volume.size, "used_for": used_for, "filesystem": own if volume.fstype else None}
+
+
+def partition(record: Record, disk: BlockDevice, volume: Volume) -> Body:
+    return _use(volume) | {
+        "device_id": disk.id,
+        "system_id": record.system_id,
+        "uuid": f"{disk.serial}-{volume.id}",
+        "bootable": volume.bootable,
+        "tags": [],
+        "type": "partition",
+        "path": f"/dev/disk/by-dname/{disk.name}-part{disk.partitions.index(volume) + 1}",
+        "resource_uri": f"{API}/nodes/{record.system_id}/blockdevices/{disk.id}/partition/{volume.id}",
+    }
+
+
 def block_device(record: Record, disk: BlockDevice) -> Body:
-    uri = f"{API}/nodes/{record.system_id}/blockdevices/{disk.id}/"
-    mounts = (
-        [("/boot/efi", "fat32", _EFI_SIZE), ("/", "ext4", disk.size - _EFI_SIZE)] if disk is record.root_disk else []
-    )
-    partitions = [
-        {
-            "id": number,
-            "device_id": disk.id,
-            "system_id": record.system_id,
-            "uuid": f"{disk.serial}-{number}",
-            "size": size,
-            "bootable": number == 1,
-            "tags": [],
-            "type": "partition",
-            "path": f"/dev/disk/by-dname/{disk.name}-part{number}",
-            "used_for": f"{fstype} formatted filesystem mounted at {mount}",
-            "filesystem": {"fstype": fstype, "label": "", "uuid": "", "mount_point": mount, "mount_options": None},
-            "resource_uri": f"{uri}partition/{number}",
-        }
-        for number, (mount, fstype, size) in enumerate(mounts, 1)
-    ]
+    used = sum(each.size for each in disk.partitions)
     return {
         **vars(disk),
         **dict.fromkeys(("uuid", "filesystem", "storage_pool")),
@@ -158,19 +156,36 @@ def block_device(record: Record, disk: BlockDevice) -> Body:
         "block_size": 512,
         "numa_node": 0,
         "tags": ["ssd"],
-        "partitions": partitions,
-        "partition_table_type": "GPT" if mounts else None,
-        "used_for": "GPT partitioned with 2 partitions" if mounts else "Unused",
-        "used_size": disk.size if mounts else 0,
-        "available_size": 0 if mounts else disk.size,
-        "resource_uri": uri,
+        "partitions": [partition(record, disk, each) for each in disk.partitions],
+        "partition_table_type": "GPT" if used else None,
+        "used_for": f"GPT partitioned with {len(disk.partitions)} partitions" if used else "Unused",
+        "used_size": used,
+        "available_size": disk.size - used,
+        "resource_uri": f"{API}/nodes/{record.system_id}/blockdevices/{disk.id}/",
+    }
+
+
+def virtual_device(record: Record, array: Volume) -> Body:
+    own = block_device(record, BlockDevice(array.id, "md0", "", "", array.size)) | _use(array)
+    return own | dict.fromkeys(("model", "serial", "id_path", "numa_node")) | {"type": "virtual", "tags": []}
+
+
+def raid(record: Record, array: Volume) -> Body:
+    members = [
+        partition(record, disk, each) for disk in record.disks for each in disk.partitions if each.fstype == "raid"
+    ]
+    return _named(f"nodes/{record.system_id}/raid", "md0", level="raid-1", uuid="", human_size="", size=array.size) | {
+        "system_id": record.system_id,
+        "devices": members,
+        "spare_devices": [],
+        "virtual_device": virtual_device(record, array),
     }
 
 
 def interface(record: Record, port: Interface, setup: Setup) -> Body:
     links = [
         {"id": link.id, "mode": link.mode}
-        | ({} if link.mode == "link_up" else {"subnet": subnet(setup.subnets[link.subnet])})
+        | ({"subnet": subnet(link.subnet)} if link.subnet else {})
         | ({"ip_address": link.ip} if link.ip else {})
         for link in port.links
     ]
@@ -187,27 +202,27 @@ def interface(record: Record, port: Interface, setup: Setup) -> Body:
         "type": port.kind,
         "enabled": True,
         "link_connected": True,
-        "effective_mtu": 1500,
-        "params": {},
+        "effective_mtu": port.params.get("mtu") or (port.vlan.mtu if port.vlan else 1500),
+        "params": port.params,
         "links": links,
-        "vlan": _vlan(setup.subnets[port.vlan]) if links or port.leased else None,
-        "discovered": [{"subnet": subnet(setup.subnets[BOOT_SUBNET]), "ip_address": port.leased}]
-        if port.leased
-        else None,
+        "vlan": port.vlan and vlan(port.vlan),
+        "discovered": [{"subnet": subnet(setup.networks.boot), "ip_address": port.leased}] if port.leased else None,
         "resource_uri": f"{API}/nodes/{record.system_id}/interfaces/{port.id}/",
     }
 
 
-def _vlan(of: Subnet) -> Body:
-    fabric = {"fabric": "fabric-0", "fabric_id": 0, "space": "undefined"}
-    return _named("vlans", str(of.vid or "untagged"), external_dhcp=None, secondary_rack=None, **fabric) | {
-        "id": of.id,
-        "vid": of.vid,
-        "mtu": 1500,
-        "dhcp_on": of.dhcp_on,
-        "primary_rack": RACK_ID,
-        "relay_vlan": _vlan(Subnet(BOOT_SUBNET, of.network, dhcp_on=True)) if of.is_relayed else None,
+def vlan(of: Vlan) -> Body:
+    return _named("vlans", str(of.vid or "untagged"), secondary_rack=None, space="undefined") | {
+        **{key: getattr(of, key) for key in ("id", "vid", "mtu", "dhcp_on", "primary_rack", "external_dhcp")},
+        "fabric": f"fabric-{of.fabric}",
+        "fabric_id": of.fabric,
+        "relay_vlan": of.relay and vlan(of.relay),
     }
+
+
+def fabric(number: int, vlans: Iterable[Vlan]) -> Body:
+    own = [vlan(each) for each in vlans if each.fabric == number]
+    return _named("fabrics", f"fabric-{number}", id=number, class_type=None, vlans=own)
 
 
 def subnet(of: Subnet) -> Body:
@@ -215,22 +230,42 @@ def subnet(of: Subnet) -> Body:
         **dict.fromkeys(("allow_dns", "allow_proxy", "managed"), True),
         "id": of.id,
         "cidr": str(of.network),
-        "vlan": _vlan(of),
-        "gateway_ip": str(of.network[1]),
+        "vlan": vlan(of.vlan),
+        "gateway_ip": of.gateway and str(of.gateway),
         "description": "",
         "space": "undefined",
         "rdns_mode": 2,
         "active_discovery": False,
-        "dns_servers": [],
+        "dns_servers": of.dns_servers,
         "disabled_boot_architectures": [],
     }
 
 
-def ip_range(setup: Setup, kind: str, addresses: Range) -> Body:
-    first, last = addresses
-    within = next(each for each in setup.subnets.values() if first in each.network)
-    own = {"id": int(first), "user": None, "comment": "", "resource_uri": f"{API}/ipranges/{int(first)}/"}
-    return {"type": kind, "start_ip": str(first), "end_ip": str(last), "subnet": subnet(within), **own}
+def ip_range(networks: Networks, of: IpRange) -> Body:
+    within = networks.subnet_of(of.first)
+    own = {"id": of.id, "user": None, "comment": of.comment, "resource_uri": f"{API}/ipranges/{of.id}/"}
+    return {
+        "type": of.kind,
+        "start_ip": str(of.first),
+        "end_ip": str(of.last),
+        "subnet": within and subnet(within),
+        **own,
+    }
+
+
+def user(name: str, *, is_admin: bool) -> Body:
+    own = {"email": f"{name}@example.com", "is_local": True, "resource_uri": f"{API}/users/{name}/"}
+    return {"username": name, "is_superuser": is_admin, **own}
+
+
+def boot_source() -> Body:
+    blank = dict.fromkeys(("created", "updated", "keyring_filename", "keyring_data"), "")
+    return {"id": 1, "url": "http://images.example.com/stable/", "resource_uri": f"{API}/boot-sources/1/", **blank}
+
+
+def selection(number: int, series: str) -> Body:
+    own = {"id": number, "boot_source_id": 1, "resource_uri": f"{API}/boot-sources/1/selections/{number}/"}
+    return {"os": "ubuntu", "release": series, "arches": ["amd64"], "subarches": ["*"], "labels": ["*"], **own}
 
 
 def held_address(ip: str, holder: Holder | None) -> Body:
@@ -264,7 +299,10 @@ def rack_controller(setup: Setup) -> Body:
     state = "running" if setup.rack_connected else "dead"
     services = [{"name": name, "status": state, "status_info": ""} for name in ("rackd", "dhcpd", "tftp", "http")]
     own = {"node_type": 2, "node_type_name": "Rack controller", "version": setup.version, "service_set": services}
-    return _node(RACK_ID, RACK_ID, "rackcontrollers") | own
+    link = Link(1, "static", setup.networks.boot, setup.networks.rack_address)
+    port = Interface(1, "eth0", "52:54:00:00:00:01", [link], vlan=setup.networks.boot.vlan)
+    ports = [interface(Record(RACK_ID, RACK_ID, "", [port], None), port, setup)]
+    return _node(RACK_ID, RACK_ID, "rackcontrollers") | own | {"interface_set": ports}
 
 
 def rack_images(setup: Setup) -> Body:
@@ -333,14 +371,16 @@ def installer_config(record: Record, disks: list[BlockDevice]) -> Body:
             "type": "disk",
             "wipe": "superblock",
         }
-        | ({"grub_device": True, "ptable": "gpt"} if disk is record.root_disk else {})
+        | ({"grub_device": True, "ptable": "gpt"} if disk in record.root_disks else {})
         for disk in disks
     ]
-    if record.root_disk:
-        root = record.root_disk.name
+    parts = {disk.name: f"{disk.name}-part2" for disk in record.root_disks}
+    config += [{"id": part, "type": "partition", "device": name, "number": 2} for name, part in parts.items()]
+    if record.array:
+        config.append({"id": "md0", "name": "md0", "type": "raid", "raidlevel": 1, "devices": list(parts.values())})
+    for root in ["md0"] if record.array else parts.values():
         config += [
-            {"id": f"{root}-part2", "type": "partition", "device": root, "number": 2, "wipe": "superblock"},
-            {"id": f"{root}-part2_format", "type": "format", "volume": f"{root}-part2", "fstype": "ext4"},
-            {"id": f"{root}-part2_mount", "type": "mount", "device": f"{root}-part2_format", "path": "/"},
+            {"id": f"{root}_format", "type": "format", "volume": root, "fstype": "ext4"},
+            {"id": f"{root}_mount", "type": "mount", "device": f"{root}_format", "path": "/"},
         ]
     return {"storage": {"version": 1, "config": config}}

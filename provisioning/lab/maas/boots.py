@@ -1,9 +1,9 @@
 """What a server does when it boots from the lab's MAAS."""
 
 from provisioning.lab import clock, xe9680
-from provisioning.lab.maas.records import BOOT_SUBNET, BlockDevice, Link, Record, ScriptRun
+from provisioning.lab.maas.records import BlockDevice, Link, Record, ScriptRun
 from provisioning.lab.maas.region import Region
-from provisioning.lab.server import RELEASES, Server, System
+from provisioning.lab.server import RELEASES, NetworkDevice, Server, System
 
 _NO_MIRROR = (
     "E: Failed to fetch http://mirror.example.com/ubuntu/pool/main/l/linux-meta/linux-generic_5.15.0_amd64.deb  "
@@ -28,7 +28,7 @@ _TRACEBACK = [
 
 def boot_from_maas(region: Region, server: Server, mac: str) -> bool:
     """False if the server is left to boot from its disk."""
-    if not (region.setup.dhcp_on and region.setup.rack_connected):
+    if not (region.setup.networks.boot.vlan.dhcp_on and region.setup.rack_connected):
         return False
     record = region.records_by_mac.get(mac)
     if record:
@@ -51,8 +51,9 @@ def boot_from_maas(region: Region, server: Server, mac: str) -> bool:
 
 def _move_to_the_boot_vlan(region: Region, record: Record, mac: str) -> None:
     port, record.boot_mac = next(each for each in record.interfaces if each.mac == mac), mac
-    if port.vlan != BOOT_SUBNET and not region.setup.subnets[port.vlan].is_relayed:
-        port.vlan, port.links = BOOT_SUBNET, []
+    boot = region.setup.networks.boot.vlan
+    if port.vlan is not boot and not (port.vlan and port.vlan.relay):
+        port.vlan, port.links = boot, []
 
 
 def enlist_unasked(region: Region, server: Server, mac: str) -> Record:
@@ -132,9 +133,8 @@ def take_inventory(region: Region, server: Server, record: Record, boot_mac: str
         for index, disk in enumerate(server.disks)
     ]
     record.disks = sorted(found, key=lambda disk: disk.id)
-    record.boot_disk = record.root_disk = next(
-        (disk for disk in record.disks if disk.serial == boot_serial), record.disks[0]
-    )
+    record.boot_disk = next((disk for disk in record.disks if disk.serial == boot_serial), record.disks[0])
+    region.lay_out(record, record.boot_disk)
     if not record.keeps_network:
         _reset_network(region, server, record, boot_mac)
 
@@ -145,11 +145,17 @@ def _reset_network(region: Region, server: Server, record: Record, boot_mac: str
     for mac in [*map(server.build.mac, xe9680.ETHERNET_PORTS), *[usb_mac] * ("quirk.usb_nic" in server.faults)]:
         if mac not in region.records_by_mac:
             region.add_interface(record, mac)
+    networks, mode = region.setup.networks, region.setup.boot_link_mode
+    first_lease = networks.ranges_of("dynamic", networks.boot)[0].first
     for index, interface in enumerate(record.interfaces):
         boots = interface.mac == boot_mac
-        interface.name, interface.vlan = USB_NIC if interface.mac == usb_mac else f"eno{index + 1}", BOOT_SUBNET
-        interface.links = [Link(region.next_id(), region.setup.boot_link_mode if boots else "link_up")]
-        interface.leased = str(region.setup.dynamic_range[0] + server.build.number) if boots else None
+        interface.name, interface.params = USB_NIC if interface.mac == usb_mac else f"eno{index + 1}", {}
+        interface.vlan = networks.boot.vlan if boots else networks.uncabled
+        is_linked = boots and mode != "link_up"
+        interface.links = [
+            Link(region.next_id(), mode, networks.boot) if is_linked else Link(region.next_id(), "link_up")
+        ]
+        interface.leased = str(first_lease + server.build.number) if boots else None
 
 
 def installer_disks(record: Record) -> list[BlockDevice]:
@@ -157,8 +163,22 @@ def installer_disks(record: Record) -> list[BlockDevice]:
     server = record.server
     if server is None or "drive.data_at_risk" not in server.faults:
         return record.disks
-    extra = next(disk for disk in server.disks if disk.slot != xe9680.OS_VOLUME)
+    extra = next(disk for disk in server.disks if not disk.is_for_the_system)
     return [*record.disks, BlockDevice(0, "extra", extra.model, extra.serial, extra.size)]
+
+
+def network_devices(record: Record) -> list[NetworkDevice]:
+    """As the installer sets them up."""
+    found, used = [], {name for each in record.interfaces for name in each.parents}
+    for each in (each for each in record.interfaces if each.name in used or any(one.ip for one in each.links)):
+        mtu = int(str(each.params.get("mtu") or (each.vlan.mtu if each.vlan else 1500)))
+        device = NetworkDevice(each.name, each.kind, each.mac, mtu, each.parents, each.vlan.vid if each.vlan else 0)
+        for link in (one for one in each.links if one.ip and one.subnet):
+            assert link.subnet
+            device.address, device.gateway = link.ip, str(link.subnet.gateway or "") or None
+            device.has_the_default_route = link is record.gateway_link
+        found.append(device)
+    return found
 
 
 def _start_installer(region: Region, server: Server, record: Record) -> None:
@@ -169,7 +189,7 @@ def _start_installer(region: Region, server: Server, record: Record) -> None:
     named = {disk.serial for disk in installer_disks(record)}
     for disk in (each for each in server.disks if each.serial in named):
         server.history.wiped.add(disk.slot)
-        if disk.slot != xe9680.OS_VOLUME:
+        if not disk.is_for_the_system:
             region.referee.record("data", server.name, f"the installer wiped the data disk {disk.slot}")
     server.system = None
     server.faults.pop("quirk.bond_in_netplan", None)
@@ -183,13 +203,13 @@ def _start_installer(region: Region, server: Server, record: Record) -> None:
 
 
 def _finish_install(region: Region, server: Server, record: Record) -> None:
-    root = next((disk for disk in server.disks if record.root_disk and disk.serial == record.root_disk.serial), None)
+    root = [disk for disk in server.disks if any(disk.serial == each.serial for each in record.root_disks)]
     complaints = [words for fault, words in _COMPLAINTS.items() if fault in server.faults]
     server.faults.pop("quirk.mirror_down_once", None)
-    failed = root is None or bool(complaints)
+    failed = not root or len(root) < len(record.root_disks) or bool(complaints)
     log = "\n".join(["curtin: Installation started.", *complaints, *(_TRACEBACK if failed else ["Finished."]), ""])
     record.results["installation"] = [ScriptRun(region.next_id(), "/tmp/install.log", not failed, log)]
-    if failed or root is None:
+    if failed:
         region.fail(
             record, "Failed deployment", "Installation failed (refer to the installation log for more information)."
         )
@@ -201,8 +221,9 @@ def _finish_install(region: Region, server: Server, record: Record) -> None:
             region.move(record, "Deployed", record.owner)
 
     keys = tuple(region.setup.ssh_keys)
-    server.system = System(record.hostname, RELEASES[record.series], root, record.address, keys, report_deployed)
+    server.system = System(record.hostname, RELEASES[record.series], root[0], record.address, keys, report_deployed)
     server.system.mac = server.build.mac(server.build.cabled_port)
+    server.system.mirror, server.system.devices = next(iter(root[1:]), None), network_devices(record)
     # The installer puts first the entry that it was booted from.
     server.bios.order.sort(key=lambda option: option == xe9680.BOOT_CARD)
     record.netboot = False

@@ -2,8 +2,8 @@
 
 import time
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv4Network
 
+from provisioning.lab.maas.networks import Networks, Subnet, Vlan
 from provisioning.lab.server import Server
 
 STATUS_CODES = {
@@ -23,32 +23,15 @@ STATUS_CODES = {
     "Testing": 21,
     "Failed testing": 22,
 }
-RACK_ID = "rack01"
-BOOT_SUBNET = 1
 KERNELS = {"focal": ("ga-20.04",), "jammy": ("ga-22.04", "hwe-22.04"), "noble": ("ga-24.04", "hwe-24.04")}
 """The default is the first."""
-Range = tuple[IPv4Address, IPv4Address]
-
-
-@dataclass(frozen=True)
-class Subnet:
-    """Each is on a VLAN of its own, which has the same id."""
-
-    id: int
-    network: IPv4Network
-    vid: int = 0
-    dhcp_on: bool = False
-    is_relayed: bool = False
-    """To the VLAN that the servers boot from."""
 
 
 @dataclass
 class Setup:
     """How the MAAS is installed. Each field is something that a site can get wrong."""
 
-    subnet: IPv4Network
-    """The one that the servers boot from."""
-    dynamic_range: Range
+    networks: Networks
     keys: dict[str, str]
     """The user of each API key."""
     version: str = "3.4.10"
@@ -57,12 +40,9 @@ class Setup:
     rack_images: tuple[str, ...] = tuple(KERNELS)
     downloading: tuple[str, ...] = ()
     """Images that are listed, and not complete."""
-    other_subnets: list[Subnet] = field(default_factory=list)
-    more_dynamic_ranges: list[Range] = field(default_factory=list)
-    reserved_ranges: list[Range] = field(default_factory=list)
+    selections: list[str] = field(default_factory=lambda: list(KERNELS))
     boot_link_mode: str = "auto"
     rack_connected: bool = True
-    dhcp_on: bool = True
     clock_ahead: float = 0
     is_down: bool = False
     ssh_keys: list[str] = field(default_factory=list)
@@ -72,6 +52,11 @@ class Setup:
             "default_distro_series": "focal",
             "enable_disk_erasing_on_release": False,
             "node_timeout": 30,
+            "ntp_servers": "ntp.ubuntu.com",
+            "upstream_dns": None,
+            "http_proxy": None,
+            "use_peer_proxy": False,
+            "enable_http_proxy": True,
         }
     )
 
@@ -85,26 +70,17 @@ class Setup:
         return self.release >= (3, 7, 3) or (3, 6, 5) <= self.release < (3, 7)
 
     @property
-    def subnets(self) -> dict[int, Subnet]:
-        own = Subnet(BOOT_SUBNET, self.subnet, dhcp_on=self.dhcp_on)
-        return {each.id: each for each in (own, *self.other_subnets)}
-
-    @property
     def resources(self) -> dict[int, tuple[str, str]]:
         """The series and the kernel of each boot resource."""
         return dict(enumerate(((series, kernel) for series in self.images for kernel in KERNELS[series]), 1))
-
-    @property
-    def rack_address(self) -> str:
-        return str(self.subnet[2])
 
 
 @dataclass
 class Link:
     id: int
     mode: str
+    subnet: Subnet | None = None
     ip: str | None = None
-    subnet: int = BOOT_SUBNET
 
 
 @dataclass
@@ -116,7 +92,19 @@ class Interface:
     leased: str | None = None
     kind: str = "physical"
     parents: tuple[str, ...] = ()
-    vlan: int = BOOT_SUBNET
+    vlan: Vlan | None = None
+    params: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass
+class Volume:
+    """A partition, or the device of an array."""
+
+    id: int
+    size: int
+    bootable: bool = False
+    fstype: str | None = None
+    mount_point: str | None = None
 
 
 @dataclass
@@ -126,6 +114,7 @@ class BlockDevice:
     model: str
     serial: str
     size: int
+    partitions: list[Volume] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -165,7 +154,8 @@ class Record:
     kernel: str | None = None
     disks: list[BlockDevice] = field(default_factory=list)
     boot_disk: BlockDevice | None = None
-    root_disk: BlockDevice | None = None
+    array: Volume | None = None
+    gateway_link: Link | None = None
     configures_bmc: bool = True
     boot_mac: str | None = None
     keeps_network: bool = False
@@ -181,5 +171,16 @@ class Record:
         return [link for each in self.interfaces for link in each.links if link.mode == "auto"]
 
     @property
+    def root_disks(self) -> list[BlockDevice]:
+        is_on_the_array = self.array is not None and self.array.mount_point == "/"
+
+        def holds_root(part: Volume) -> bool:
+            return part.mount_point == "/" or (is_on_the_array and part.fstype == "raid")
+
+        return [disk for disk in self.disks if any(map(holds_root, disk.partitions))]
+
+    @property
     def address(self) -> str | None:
-        return next((link.ip for each in self.interfaces for link in each.links if link.ip), None)
+        """That of the boot port, or of its bond."""
+        ordered = sorted(self.interfaces, key=lambda each: (each.kind == "vlan", each.mac != self.boot_mac))
+        return next((link.ip for each in ordered for link in each.links if link.ip), None)

@@ -8,11 +8,12 @@ import re
 
 from provisioning.lab import clock
 from provisioning.lab.maas import addresses
-from provisioning.lab.maas.records import KERNELS, BlockDevice, Event, Interface, Link, Record, Setup
+from provisioning.lab.maas.records import KERNELS, BlockDevice, Event, Interface, Record, Setup, Volume
 from provisioning.lab.maas.refusals import refusal
 from provisioning.lab.referee import Referee
 from provisioning.lab.server import Server
 
+_EFI_SIZE = 2**29
 _RELEASABLE = (
     "Allocated",
     "Deploying",
@@ -109,7 +110,7 @@ class Region:
         record.results.pop("commissioning", None)
         record.results.pop("testing", None)
         for interface in () if keeps_network else record.interfaces:
-            interface.links = []
+            interface.links, record.gateway_link = [], None
         self.move(record, "Commissioning", user)
         last_event = record.events[-1]
 
@@ -132,7 +133,7 @@ class Region:
         kernel = kernel if {"ga", "hwe"} & set(kernel.split("-")) else KERNELS[name][0]
         if kernel not in KERNELS[name]:
             raise refusal(400, {"hwe_kernel": [f"{kernel} is not available for ubuntu/{name} on amd64/generic."]})
-        if record.root_disk is None:
+        if not record.root_disks:
             raise refusal(400, {"storage": ["Mount the root '/' filesystem to be able to deploy this node."]})
         self._require_image(name, "Deployment")
         record.series, record.kernel = name, kernel
@@ -159,7 +160,8 @@ class Region:
 
     def assign_addresses(self, record: Record) -> None:
         for link in record.automatic_links:
-            link.ip = link.ip or addresses.next_automatic(self.setup, self.records.values())
+            assert link.subnet
+            link.ip = link.ip or addresses.next_automatic(self.setup.networks, link.subnet, self.records.values())
 
     def release(self, record: Record, *, erase: bool) -> None:
         if record.status in ("Ready", "Releasing"):
@@ -194,45 +196,27 @@ class Region:
         if record.status != "Ready":
             raise refusal(409, otherwise)
 
-    def forget_disk(self, record: Record, disk: BlockDevice) -> None:
-        self.require_ready(record, "Cannot delete block device because the machine is not Ready.")
-        record.disks.remove(disk)
-        record.root_disk = None if record.root_disk is disk else record.root_disk
-        record.boot_disk = next(iter(record.disks), None) if record.boot_disk is disk else record.boot_disk
+    def lay_out(self, record: Record, disk: BlockDevice | None) -> None:
+        """The flat layout on that disk, or a blank one."""
+        record.array = None
+        for each in record.disks:
+            each.partitions = []
+        if disk:
+            efi = Volume(self.next_id(), _EFI_SIZE, True, "fat32", "/boot/efi")
+            disk.partitions = [efi, Volume(self.next_id(), disk.size - _EFI_SIZE, False, "ext4", "/")]
 
-    def _require_changeable_network(self, record: Record, action: str) -> None:
-        if record.status not in ("New", "Ready", "Allocated", "Broken"):
-            raise refusal(
-                409, f"Cannot {action} interface because the machine is not New, Ready, Allocated, or Broken."
-            )
-
-    def link_static(self, record: Record, interface: Interface, subnet: int, ip: str, *, force: bool) -> None:
-        self._require_changeable_network(record, "link subnet")
-        if bond := next(
-            (each for each in record.interfaces if each.kind == "bond" and interface.name in each.parents), None
-        ):
-            problem = f"Cannot link interface({interface.name}) when interface is in a bond({bond.name})."
-            raise refusal(400, {"bond": [problem]})
-        addresses.require_usable(self.setup, self.records.values(), subnet, ip)
-        interface.links = [*([] if force else interface.links), Link(self.next_id(), "static", ip, subnet)]
-        interface.vlan = subnet
-
-    def forget_interface(self, record: Record, interface: Interface) -> None:
-        self._require_changeable_network(record, "delete")
-        record.interfaces.remove(interface)
-        del self.records_by_mac[interface.mac]
-
-    def bond(self, record: Record, ip: str, tagged: tuple[int, str]) -> None:
-        """As an operator would: a bond of the first two ports, and a tagged VLAN on it with that subnet and address."""
-        members, (subnet, tagged_ip) = record.interfaces[:2], tagged
-        for port in record.interfaces:
-            port.links = []
-        mac, names, links = members[0].mac, tuple(each.name for each in members), [Link(self.next_id(), "static", ip)]
-        name, tagged_links = (
-            f"bond0.{self.setup.subnets[subnet].vid}",
-            [Link(self.next_id(), "static", tagged_ip, subnet)],
+    def import_images(self) -> None:
+        setup = self.setup
+        setup.downloading = tuple(
+            each for each in setup.selections if each not in setup.images or each in setup.downloading
         )
-        record.interfaces += [
-            Interface(self.next_id(), "bond0", mac, links, kind="bond", parents=names),
-            Interface(self.next_id(), name, mac, tagged_links, kind="vlan", parents=("bond0",), vlan=subnet),
-        ]
+        setup.images = tuple(dict.fromkeys((*setup.images, *setup.selections)))
+
+        def reach_the_rack() -> None:
+            setup.rack_images = setup.images
+
+        def finish() -> None:
+            setup.downloading = ()
+            self.clock.after(1, reach_the_rack)
+
+        self.clock.after(clock.IMAGES, finish)

@@ -32,7 +32,7 @@ def adapters(server: Server, generation: Generation, only: str = "") -> Resource
     ports: dict[str, list[str]] = defaultdict(list)
     for port, adapter in xe9680.ETHERNET_PORTS.items():
         ports[adapter].append(port)
-    for port in xe9680.INFINIBAND_PORTS:
+    for port in server.build.infiniband_ports:
         if port != server.faults_at_last_post.get("nic.missing"):
             ports[server.port_id(port).removesuffix("-1")].append(server.port_id(port))
     wanted = (name for name in ports if only in ("", name))
@@ -110,11 +110,12 @@ def neighbours(server: Server, generation: Generation) -> Resources:
     def entry(port: str) -> Resources:
         far_end = server.swapped_with.get("link.swapped", server).build
         # An iDRAC drops the leading zeros.
-        switch = ":".join(each.removeprefix("0") for each in far_end.switch.split(":"))
+        mac = far_end.switch if port == server.build.cabled_port else server.build.second_switch
+        switch = ":".join(each.removeprefix("0") for each in mac.split(":"))
         switch_port = far_end.switch_port
         if not server.has_link(port):
             switch = switch_port = "No Link"
-        elif "link.miswired" in server.faults:
+        elif port in map(server.faults.get, ("link.miswired", "bond.miswired")):
             switch_port = "Ethernet1/47"
         seen = {"SwitchConnectionID": switch, "SwitchPortConnectionID": switch_port, "StaleData": "NotStale"}
         own_id = _socket_of(port) if "quirk.both_spellings" in server.faults else port

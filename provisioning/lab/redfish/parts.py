@@ -27,8 +27,8 @@ def pcie_functions(server: Server, generation: Generation) -> Resources:
     """An id is the bus, device and function, in decimal. An iDRAC10 puts the segment before them."""
     holder, segment = (CHASSIS, "0-") if generation.number == 10 else (SYSTEM, "")
     found: Resources = {}
-    addresses = {slot: gpu_tools.address(slot) for slot in xe9680.GPUS}
-    addresses |= {slot: system_tools.adapter_address(slot) for slot in xe9680.INFINIBAND_PORTS}
+    addresses = {slot: gpu_tools.address(slot) for slot in server.build.gpus}
+    addresses |= {slot: system_tools.adapter_address(slot) for slot in server.build.infiniband_ports}
     unseen = [server.faults_at_last_post.get(each) for each in ("gpu.missing", "nic.missing")]
     for slot in (each for each in addresses if each not in unseen):
         device = f"{segment}{int(addresses[slot].split(':')[1], 16)}-0"
@@ -52,7 +52,7 @@ def processors(server: Server, _generation: Generation) -> Resources:
             SerialNumber=server.build.serial(slot),
             **status(),
         )
-        for slot in xe9680.GPUS
+        for slot in server.build.gpus
         if slot != server.faults_at_last_post.get("gpu.missing")
     )
     return collection(uri, [*gpus, *cpus])
@@ -105,7 +105,7 @@ def storage(server: Server, _generation: Generation) -> Resources:
     ]
     data = [disk for disk in server.build.disks if disk.slot not in unseen]
     controllers = [controller("CPU.1", data, [disk.slot for disk in data])]
-    if "drive.os_disk_not_found" not in server.faults_at_last_post:
+    if server.build.has_boot_card and "drive.os_disk_not_found" not in server.faults_at_last_post:
         controllers.append(
             controller(xe9680.BOOT_CARD, mirror, [f"Disk.Virtual.0:{xe9680.BOOT_CARD}"] * server.has_mirror)
         )
@@ -182,6 +182,7 @@ def firmware(server: Server, generation: Generation) -> Resources:
         for state in ("Installed", "Current")
         for key, component in COMPONENTS.items()
         for device in component.devices
+        if server.build.gpus or key not in ("connectx", "ssd", "hgx")
     ]
     ways = {"Actions": {"#UpdateService.SimpleUpdate": {"target": SIMPLE_UPDATE}}}
     upload = {"MultipartHttpPushUri": UPLOAD} if generation.number > 8 else {}

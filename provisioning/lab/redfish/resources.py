@@ -91,7 +91,7 @@ def _system(server: Server, generation: Generation) -> Resources:
     system = resource(
         SYSTEM,
         Manufacturer="Dell Inc.",
-        Model=xe9680.MODEL,
+        Model=server.build.model,
         SKU=server.service_tag,
         SerialNumber=f"CNLAB{server.build.boards:02}{server.build.number:07}",
         PCIeFunctions=[*map(link, parts.pcie_functions(server, generation))],

@@ -14,10 +14,12 @@ import jinja2
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Action, Finding, Severity, merge
 from provisioning.model.names import fold
-from provisioning.model.node import Node
+from provisioning.model.network import BondMember
+from provisioning.model.node import Cable, Node
 from provisioning.model.parts import PartList
 from provisioning.model.tickets import CaseNotes, FailedChange, Incident, Route, Ticket
 from provisioning.model.triage import TriageSnapshot
+from provisioning.rules.boot_port import agree
 from provisioning.rules.causes import CAUSES
 from provisioning.rules.health.history import REBOOTED_SINCE
 from provisioning.rules.tickets.parts import Named, name_part
@@ -31,7 +33,7 @@ _DEFAULTS = {
     name: files("provisioning.rules.tickets").joinpath(name).read_text(encoding="utf-8")
     for name in (DEFAULT, DEFAULT_FOR_THE_FABRIC)
 }
-_ABOUT_A_CABLE = ("link.down", "link.miswired", "link.swapped")
+_ABOUT_A_CABLE = ("link.down", "link.miswired", "link.swapped", "bond.member_down")
 _USUAL_RETEST = "`rackctl up {}`"
 _NOTE_SERIAL = "If you replace a part, write the new one's serial number in this ticket."
 _OF_LINUX = re.compile(r"/dev/|nvme\d|sd[a-z]+$|[0-9a-f]{4}:[0-9a-f]{2}:")
@@ -62,6 +64,7 @@ class Place:
     notes: CaseNotes = CaseNotes()  # noqa: RUF009
     since: float = 0
     """When the ticket was opened."""
+    bond_members: Sequence[BondMember] = ()
 
 
 @dataclass(frozen=True)
@@ -271,8 +274,20 @@ def _cables(place: Place, incident: Incident) -> Iterator[dict[str, str]]:
                 "node": node.name,
                 "port": each.part or f"one of {', '.join(snapshot.ports) or 'its Ethernet ports'}",
                 "now": _far_end(*snapshot.plugged_into.get(str(each.part), (None, None))) or "no link",
-                "planned": _far_end(node.switch, node.switch_port) or "not in the sheet",
+                "planned": _far_end(*_planned(place, each.part)) or "not in the sheet",
             }
+
+
+def _planned(place: Place, part: str | None) -> Cable:
+    """Of a bond's cables, the one that no other port has. Failing that, where the port was when all was well."""
+    before = {each.id: Cable(each.switch, each.switch_port) for each in place.bond_members}
+    ends = before | {port: Cable(*end) for port, end in place.snapshot.plugged_into.items()}
+    others = [end for port, end in ends.items() if port != part]
+    free = [each for each in place.node.cables if any(each) and not any(agree(each, end) for end in others)]
+    own = before.get(str(part), Cable())
+    if len(place.node.cables) == 1 and not before:
+        return place.node.cables[0]
+    return next(iter([each for each in free if agree(each, own)] or free), own)
 
 
 def _steps(incident: Incident, found: Sequence[tuple[Finding, Named]], change: FailedChange | None) -> list[str]:

@@ -21,10 +21,10 @@ _NO_NETWORK = (*NO_BOOT, "mirror.unreachable")
 _NO_POWER = ("power.stuck", "gpu.power_brake", "cpu.capped")
 _MISSING = ("drive.missing", "gpu.missing", "nic.missing")
 _EXPLAINS = {
-    "link.down": _NO_NETWORK,
+    "link.down": (*_NO_NETWORK, "bond.member_down"),
     "link.miswired": _NO_NETWORK,
     "link.swapped": _NO_NETWORK,
-    "switch.down": _NO_NETWORK,
+    "switch.down": (*_NO_NETWORK, "bond.member_down"),
     "post.halted": NO_BOOT,
     "bios.http_boot_refused": ("pxe.no_request",),
     "psu.failed": _NO_POWER,
@@ -35,7 +35,7 @@ _EXPLAINS = {
     "pcie.degraded": ("post.halted",),
     "fan.failed": ("thermal.overheating",),
     "thermal.overheating": ("gpu.overheating", "cpu.capped"),
-    "drive.failed": ("zpool.degraded",),
+    "drive.failed": ("zpool.degraded", "raid.degraded"),
 }
 _EXPLAINS_AT_ITS_PART = {"drive.failed": ("drive.missing",), "pcie.degraded": _MISSING}
 _LOWER_THE_HEALTH = (

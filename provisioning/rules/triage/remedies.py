@@ -41,6 +41,11 @@ _NO_BAY = Remedy(
         _REPLACE_DRIVE[-1],
     ),
 )
+_RESEAT_CABLE = (
+    "At the rear, find the Ethernet cable listed under Cables.",
+    "Push both ends in until they click.",
+    "If neither end lights up, replace the cable.",
+)
 _MOVE_CABLE = (
     "At the rear, find each Ethernet cable listed under Cables.",
     "Move its switch end to the port that the table gives. Do not unplug any other cable.",
@@ -49,8 +54,9 @@ _MOVE_CABLE = (
 
 # fmt: off
 _REMEDIES = {
-    "link.down": Remedy(_HANDS, ("At the rear, find the Ethernet cable listed under Cables.",
-        "Push both ends in until they click.", "If neither end lights up, replace the cable.")),
+    "link.down": Remedy(_HANDS, _RESEAT_CABLE),
+    "bond.member_down": Remedy(_HANDS, (*_RESEAT_CABLE, "Do not unplug any other cable: the server is using it.")),
+    "raid.degraded": Remedy(_VENDOR, _REPLACE_DRIVE),
     "link.miswired": Remedy(_HANDS, _MOVE_CABLE),
     "link.swapped": Remedy(_HANDS, _MOVE_CABLE),
     "switch.down": Remedy(_HANDS, ("Check that the switch has power, and note its lights.",

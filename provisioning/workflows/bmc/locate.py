@@ -127,9 +127,9 @@ def _judged(node: Node, places: Mapping[str, bool]) -> Located:
 def _sheet_with(site: Site, search: Search) -> str:
     found = {each.node.name: each.bmc for each in search.nodes if each.bmc}
     nodes = [replace(node, bmc=found.get(node.name, node.bmc)) for node in site.nodes]
-    rows = [asdict(node) | {"password": node.password and node.password.value} for node in nodes]
-    text = io.StringIO()
-    used = [column for column in COLUMNS if column == "bmc" or any(row[column] is not None for row in rows)]
+    rows = [asdict(node) | {"password": node.password and node.password.value} | dict(node.network) for node in nodes]
+    text, columns = io.StringIO(), (*COLUMNS, *site.network_columns)
+    used = [each for each in columns if each == "bmc" or any(row.get(each) is not None for row in rows)]
     writer = csv.DictWriter(text, used, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     writer.writerows(row | {"rack": row["rack"] or "-"} for row in rows)

@@ -14,6 +14,7 @@ from provisioning.model.node import Node
 from provisioning.model.node_state import Lock
 from provisioning.model.status import NodeStatus
 from provisioning.rules import transitions
+from provisioning.rules.bond import members_to_keep
 from provisioning.rules.causes import finding
 from provisioning.rules.lifecycle import Obstacle, Operation
 from provisioning.rules.parts_inventory import inventory_of
@@ -74,13 +75,14 @@ def _identify(task: NodeTask, maas: Machines | None) -> Outcome:
     if facts.service_tag is None or hardware.service_tag is None:
         return Failed([finding("host.unreadable", *(facts.unreadable.values() or ["the BMC gives no service tag"]))])
     # Once adopted it is never reinstalled, so what only a reinstall could fix must stop it here.
-    found = judge_host(task.node.name, facts, task.profile, None)
+    found = judge_host(task.node.name, facts, task.profile)
     if lasting := [each for each in found if each.blocks and each.cause != "drive.missing"]:
         return Failed(lasting)
     task.journal.host_keys.pin(task.node.name, host_key)
     with task.journal.transaction():
         task.log_intent(f"adopt the system at {address}")
         task.update(data_serials=[each.serial for each in facts.disks or () if each.serial and not each.holds_root])
+        task.update(bond_members=members_to_keep(hardware, task.profile.network.bond))
         note_versions(task.context, task.node.name, hardware, task.profile)
         task.journal.parts.set(task.node.name, inventory_of(task.node, hardware))
         list_parts(task.journal, task.node.name, hardware)

@@ -13,7 +13,8 @@ from provisioning.rules.maas_network import with_the_address
 from provisioning.rules.maas_readiness import install_limit
 from provisioning.rules.os_disk import judge_installer
 from provisioning.workflows.bringup.boot_failure import events_of_this_try, failed_install, interrupted
-from provisioning.workflows.bringup.maas_config import lay_out, set_network
+from provisioning.workflows.bringup.maas_disks import lay_out
+from provisioning.workflows.bringup.maas_interfaces import set_network
 from provisioning.workflows.bringup.new_system import put_disk_first
 from provisioning.workflows.bringup.task import BringUpTask
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
@@ -132,7 +133,7 @@ def _boot_installer(task: BringUpTask, machine: Machine) -> Outcome | None:
     """The proof is made in the same tick as the power-on, every time."""
     if machine.netboot:
         named = task.maas.installer_disks(machine.system_id)
-        danger = judge_installer(named, task.state.os_disk_serial, task.state.os_disk_path)
+        danger = judge_installer(named, task.state.os_serials, task.state.os_disk_path)
         if wrong := danger or _another_system(machine, task.site.system_of(task.node)):
             # Left Deploying, it would be wiped by whoever next pressed its power button.
             task.log_intent("abort the deployment")
@@ -164,7 +165,7 @@ def _await_first_boot(task: BringUpTask) -> Outcome:
         facts, host_key = task.host.probe("cloud_init", "os_release", "disks")
     except (ssh.Unreachable, ssh.KeyRefused) as error:
         return task.timers.wait(Timer.SSH, reason, task.polling.ssh, task.deadlines.ssh, as_finding(error))
-    findings = judge_host(task.node.name, facts, task.profile, task.state.os_disk_serial)
+    findings = judge_host(task.node.name, facts, task.profile, task.state.os_serials)
     if facts.cloud_init not in _CLOUD_INIT_ENDED or facts.unreadable:
         is_late = task.timers.overdue(Timer.SSH, task.deadlines.ssh)
         return Failed(findings) if is_late else Wait(task.polling.ssh, reason)

@@ -3,7 +3,7 @@
 from provisioning.model.maas import Machine, Status
 from provisioning.model.node_state import Checkpoint
 from provisioning.rules.causes import finding
-from provisioning.rules.maas_network import set_up_by_hand
+from provisioning.rules.maas_network import judge_mixture, set_up_by_hand
 from provisioning.rules.ownership import record_conflict
 from provisioning.workflows.bringup.boot_failure import failed_commissioning, interrupted
 from provisioning.workflows.bringup.task import BringUpTask
@@ -67,7 +67,10 @@ def commission(task: BringUpTask) -> Outcome:
         if outcome := task.power.turn_off() or task.power.await_power_budget():
             return outcome
         if machine.status is not Status.COMMISSIONING:
-            keep_network = not task.resets_network and bool(set_up_by_hand(machine, task.node.ip))
+            by_hand = task.without_ours(machine)
+            keep_network = not task.resets_network and bool(set_up_by_hand(by_hand, task.node.ip))
+            if keep_network and (mixture := judge_mixture(by_hand, task.node.ip, task.profile.network)):
+                return Failed([mixture])
             task.log_intent("commission in MAAS" + (", keeping its network" if keep_network else ""))
             task.maas.commission(machine.system_id, keep_network=keep_network)
             machine = task.machine()

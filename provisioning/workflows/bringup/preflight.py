@@ -17,11 +17,14 @@ from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding
 from provisioning.model.maas import Holder, Installation, Range, Subnet
 from provisioning.model.names import fold
+from provisioning.model.network import Network
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState
+from provisioning.model.profile import Profile
 from provisioning.rules import maas_network, maas_readiness
 from provisioning.rules.causes import finding
 from provisioning.rules.maas_network import unprotected
+from provisioning.rules.network_plan import why_not_buildable
 from provisioning.site.folder import Site
 
 _TRIES = 3
@@ -71,14 +74,14 @@ def open_maas(site: Site, api: Api) -> MaasAccess:
 
 
 def read_maas(api: Api, series: Collection[str] = ()) -> Installation:
-    return _patiently(api, lambda: read_installation(api, series))
+    return patiently(api, lambda: read_installation(api, series))
 
 
 def problems(
     site: Site, access: MaasAccess, installs: Sequence[Node], states: Mapping[str, NodeState], keys: frozenset[str]
 ) -> list[str]:
     found = maas_readiness.problems(access.installation, installs, keys, map(site.system_of, installs))
-    return found + address_problems(access, installs, states) if access.installation.is_admin else found
+    return found + address_problems(site, access, installs, states) if access.installation.is_admin else found
 
 
 def cautions(site: Site, access: MaasAccess, installs: Sequence[Node]) -> list[str]:
@@ -93,24 +96,37 @@ def cautions(site: Site, access: MaasAccess, installs: Sequence[Node]) -> list[s
     return found
 
 
-def address_problems(access: MaasAccess, nodes: Sequence[Node], states: Mapping[str, NodeState]) -> list[str]:
+def address_problems(
+    site: Site, access: MaasAccess, nodes: Sequence[Node], states: Mapping[str, NodeState]
+) -> list[str]:
     subnets, holders_in = access.installation.subnets, cache(Subnets(access.api).holders)
+    networks = {node: (site.profile_of(node) or Profile()).network for node in nodes}
 
     def why_unusable(node: Node, ip: str) -> str | None:
         subnet = maas_network.subnet_of(subnets, ip)
         holder = holders_in(subnet).get(ip_address(ip)) if subnet else None
         is_own = holder is not None and _is_the_nodes(Machines(access.api), holder, node, states[node.name])
-        return maas_network.why_unusable(subnets, ip, holder, is_own=is_own)
+        return maas_network.why_unusable(subnets, ip, holder, is_own=is_own, boots=ip == node.ip)
 
-    reasons = _patiently(access.api, lambda: {node: why_unusable(node, node.ip) for node in nodes if node.ip})
-    alike = defaultdict(list)
-    for node, reason in reasons.items():
-        alike[reason].append(node)
+    wanted = [(node, column, ip) for node in nodes for column, ip in _known_to_maas(node, networks[node]) if ip]
+    reasons = patiently(access.api, lambda: [why_unusable(node, ip) for node, _, ip in wanted])
+    alike, unbuildable = defaultdict(list), defaultdict(list)
+    for (node, column, ip), reason in zip(wanted, reasons, strict=True):
+        alike[column, reason].append((node.name, ip))
+    for node in nodes:
+        for reason in why_not_buildable(node, networks[node], subnets):
+            unbuildable[reason].append(node.name)
     return [
-        f"The address {f'{of[0].ip} ' if len(of) == 1 else ''}of {fold(each.name for each in of)} {reason}."
-        for reason, of in alike.items()
+        f"The address {f'{of[0][1]} ' if len(of) == 1 else ''}of {fold(name for name, _ in of)}"
+        f"{f' in the column {column}' if column else ''} {reason}."
+        for (column, reason), of in alike.items()
         if reason
-    ]
+    ] + [f"{fold(names)} {reason}." for reason, names in unbuildable.items()]
+
+
+def _known_to_maas(node: Node, network: Network) -> list[tuple[str | None, str | None]]:
+    """Its addresses, each with its column if that is not `ip`. MAAS has no part in IPoIB."""
+    return [(None, node.ip), *((each, node.addresses.get(each)) for each in network.ethernet_columns)]
 
 
 def _is_the_nodes(machines: Machines, holder: Holder, node: Node, state: NodeState) -> bool:
@@ -123,7 +139,7 @@ def _is_the_nodes(machines: Machines, holder: Holder, node: Node, state: NodeSta
     return bool(tag and machine and (machine.service_tag or "").upper() == tag.upper())
 
 
-def _patiently(api: Api, read: Callable[[], Read]) -> Read:
+def patiently(api: Api, read: Callable[[], Read]) -> Read:
     with closing(api):
         for _ in range(_TRIES):
             try:

@@ -9,6 +9,7 @@ from provisioning.model.node_state import Checkpoint
 from provisioning.model.triage import Remediation
 from provisioning.rules import transitions
 from provisioning.rules.bmc_health import judge_health
+from provisioning.rules.bond import members_to_keep
 from provisioning.rules.boot_port import choose_boot_port
 from provisioning.rules.causes import DRIFT, finding
 from provisioning.rules.conformance import judge_hardware
@@ -99,6 +100,7 @@ def _inspect(task: BringUpTask) -> Outcome | None:
         task.update(macs=list(hardware.ethernet_macs), boot_port=port.id, boot_mac=port.mac)
     elif changed:
         return Failed([changed])
+    task.update(bond_members=members_to_keep(hardware, task.profile.network.bond))
     _note_parts(task, as_read)
     task.reach(Checkpoint.INSPECTED)
     task.just_read = as_read

@@ -49,7 +49,7 @@ def _old_record(task: BringUpTask) -> Machine | None:
 
 def _spare_its_network(task: BringUpTask) -> Failed | None:
     """A record with a bond or VLANs is not deleted. It stays once somebody has given it the new MACs."""
-    old = _old_record(task)
+    old = task.without_ours(whole) if (whole := _old_record(task)) else None
     # A server that is new in this place has no claim to the one address of the server before it.
     ip = task.node.ip or (old.address(None) if old and not task.state.was_ready else None)
     if old is None or task.resets_network or not set_up_by_hand(old, ip):
@@ -78,8 +78,9 @@ def _reason_not_to(task: BringUpTask) -> Failed | None:
         found.append(conflict)
     if any(each.status not in UNUSED for each in machines) and task.maas.erases_on_release():
         found.append(finding("maas.erases_on_release", f"{machines[0]}, and must be released to be installed again"))
-    for machine in [] if task.resets_network else machines:
-        found += filter(None, [judge_before_release(machine, task.node.ip, macs, task.installation.subnets)])
+    network, subnets = task.profile.network, task.installation.subnets
+    for machine in [] if task.resets_network else map(task.without_ours, machines):
+        found += filter(None, [judge_before_release(machine, task.node.ip, network, macs, subnets)])
     found += [] if name in task.run.wipes else _data_drives_that_fit(task, evidence.hardware)
     if evidence.hardware.power is Power.ON:
         found += shown_by_the_bmc(task.node, task.profile, evidence, task.site.settings.triage.rules)

@@ -17,6 +17,7 @@ from provisioning.model.scheduling import SchedulerState
 from provisioning.model.status import NodeStatus, State
 from provisioning.rules import lifecycle, transitions
 from provisioning.rules.causes import finding
+from provisioning.rules.maas_network import without_ours
 from provisioning.rules.ownership import claim_to, in_use_in_maas
 from provisioning.rules.rollout_report import without_halted
 from provisioning.site.cloud_init import CloudInitTemplate
@@ -96,6 +97,9 @@ class BringUpTask(NodeTask):
     @property
     def resets_network(self) -> bool:
         return self.state.reprovision is not None and self.state.reprovision.resets_network
+
+    def without_ours(self, machine: Machine) -> Machine:
+        return without_ours(machine, self.node, self.state, self.profile.network)
 
     def machines(self) -> list[Machine]:
         """Those with one of the node's MACs."""

@@ -25,9 +25,10 @@ def erase_data_drives(task: BringUpTask) -> Outcome | None:
     if not (wanted and is_ordered and task.node.name in task.run.wipes):
         return None
     disks = task.host.probe("disks")[0].disks or ()
-    data = [each for each in disks if not each.holds_root and each.size_bytes >= wanted.min_gb * 1e9]
+    data = [each for each in disks if not each.holds_root and wanted.includes(each.size_bytes)]
     serials = {each.serial for each in data if each.serial}
-    if sum(each.holds_root for each in disks) != 1 or not len(data) == len(serials) == wanted.count:
+    os_disks = task.profile.os_disk.count if task.profile.os_disk else 1
+    if sum(each.holds_root for each in disks) != os_disks or not len(data) == len(serials) == wanted.count:
         evidence = f"no drive was erased: Linux shows {len(data)} data drives with {len(serials)} serials"
         return Failed([finding("drive.not_wiped", f"{evidence}, and the profile says {wanted.count}")])
     task.drain.require_no_jobs()

@@ -102,7 +102,7 @@ class _Doctor:
         yield from preflight.problems(site, access, installs, states, keys)
         yield from map(_Caution, preflight.cautions(site, access, installs))
         installed = [node for node in self._nodes if states[node.name].address is not None]
-        for each in preflight.address_problems(access, installed, states):
+        for each in preflight.address_problems(site, access, installed, states):
             yield _Caution(f"{each} Until then it cannot be reimaged.")
 
     def bmcs(self) -> Said:

@@ -147,10 +147,17 @@ class Assessment:
         skipped = sorted(each.name for each in registry.CHECKS if each not in self.checks)
         skipped += [DEFERRED_LINKS] if self.defers_links else []
         inspection = Inspection(
-            readings, self.profile, history, self._at, how.quiet_period, self.defers_links, how.ignore_kernel_errors
+            readings,
+            self.profile,
+            history,
+            self._at,
+            how.quiet_period,
+            self.defers_links,
+            how.ignore_kernel_errors,
+            self.state,
         )
         found = registry.judge(inspection)
-        found += [*judge_host(name, facts, self.profile, self.state.os_disk_serial), *unchecked(history, skipped)]
+        found += [*judge_host(name, facts, self.profile, self.state.os_serials), *unchecked(history, skipped)]
         blind = tuple(cause.id for probe in (*readings.unreadable, *readings.hung) for cause in probe.keeps)
         is_same_boot = (boot := readings[BOOT]) is not None and boot.id == self.stored.boot
         self._devices = devices_of(readings, facts.disks, self.stored.devices, is_same_boot=is_same_boot)

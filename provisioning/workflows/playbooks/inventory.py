@@ -10,6 +10,7 @@ from provisioning.drivers.ansible.inventory import Host, Inventory
 from provisioning.journal.journal import Journal
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState, Record
+from provisioning.model.profile import Profile
 from provisioning.model.status import State
 from provisioning.rules import lifecycle
 from provisioning.site.folder import Site
@@ -48,7 +49,7 @@ def build_inventory(
             groups.setdefault(group, []).append(node.name)
         variables = {
             "rackctl_site": folder,
-            **lasting_variables(node, stored),
+            **lasting_variables(node, stored, site.profile_of(node)),
             "rackctl_state": str(state),
             "rackctl_in_service": stored.was_ready,
             "rackctl_may_disrupt": node.name in idle,
@@ -63,12 +64,20 @@ def groups_of(node: Node, state: State) -> tuple[str, ...]:
     return "nodes", *(_group_name(kind, label) for kind, label in labels if label)
 
 
-def lasting_variables(node: Node, stored: NodeState) -> dict[str, Any]:
+def lasting_variables(node: Node, stored: NodeState, profile: Profile | None) -> dict[str, Any]:
+    cells = node.addresses if node.network else {}
+    ipoib = [
+        {"interface": each.interface, "address": f"{cells[each.column]}/{each.prefix}", "mtu": each.mtu}
+        for each in (profile.network.ipoib if profile else ())
+        if each.column in cells
+    ]
     return {
         "rackctl_bmc": node.bmc,
         "rackctl_service_tag": stored.service_tag or node.service_tag,
         "rackctl_rack": node.rack,
         "rackctl_unit": node.unit,
+        **({"rackctl_addresses": cells} if cells else {}),
+        **({"rackctl_ipoib": ipoib} if ipoib else {}),
     }
 
 

@@ -36,7 +36,7 @@ class WantedSoftware:
 
     def _host(self, node: Node, state: NodeState) -> Host:
         """As a node in service, so that a passing state is no change."""
-        own = lasting_variables(node, state) | {"inventory_hostname": node.name}
+        own = lasting_variables(node, state, self._site.profile_of(node)) | {"inventory_hostname": node.name}
         return Host(
             node.name, groups_of(node, State.READY), node.profile, self._profiles.get(str(node.profile), {}), own
         )

@@ -93,7 +93,7 @@ class Eraser:
         gone = [(slot, serial) for slot, serial in known if slot.startswith("Disk.") and slot not in slots]
         for slot, serial in (each for each in gone if each not in settled):
             yield DriveErasure(slot, serial, state=EraseState.NOT_ERASED, detail="the BMC no longer shows this drive")
-        large = sum((each.size_bytes or 0) >= wanted.min_gb * 1e9 for each in shown) if wanted else 0
+        large = sum(wanted.includes(each.size_bytes or 0) for each in shown) if wanted else 0
         if wanted and large + len(gone) < wanted.count:
             yield DriveErasure.unknown(f"the BMC shows {large} data drives, and the profile says {wanted.count}")
         elif not (shown or gone):

@@ -72,12 +72,15 @@ def _with_disks_and_networks(
     seen = list(zip(nodes, context.in_parallel(look, nodes), strict=True))
     profiles = context.site.profiles
     disks = {node.name: choose_disk(old, profiles[str(node.profile)], may_wipe=order.wipes_data) for node, old in seen}
-    networks = {node.name: choose_network(old, node, subnets, resets=order.resets_network) for node, old in seen}
+    networks = {
+        node.name: choose_network(old, node, profiles[str(node.profile)].network, subnets, resets=order.resets_network)
+        for node, old in seen
+    }
     return replace(
         plan,
         os_disks=_unless_refused(disks, "Change os_disk in the profile, so that it matches the OS disk and no other"),
         networks=_unless_refused(
-            networks, "Correct MAAS or the sheet, or add --reset-network to use only the boot port"
+            networks, "Correct MAAS or the sheet, or add --reset-network to give up what was set by hand"
         ),
     )
 

@@ -163,6 +163,7 @@ class Queueing:
             serials={**(inventory.serials if inventory else {}), **snapshot.serials},
             notes=notes,
             since=since,
+            bond_members=state.bond_members,
             tried=[each.value for each in state.remediations],
             history=self._history.of(node.name),
             is_repeat_offender=self._history.is_offender(node.name, record.status.findings),
