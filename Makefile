@@ -30,7 +30,7 @@ test-sequences: dev
 	.venv/bin/python -m tests.sequences $(FIRST_SEED) $(SEQUENCES)
 
 test-vm: dev
-	@tests/install-system-packages qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs
+	@tests/install-system-packages qemu-system-x86_64:qemu-system-x86 mke2fs:e2fsprogs cpio:cpio
 	CI=true .venv/bin/pytest -m vm tests/vm
 
 lint-python: dev

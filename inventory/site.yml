@@ -7,6 +7,12 @@ maas:
   url: http://192.0.2.2:5240/MAAS
   # A secret is {env: NAME}, {file: PATH}, {command: "pass show maas"} or {vault: FILE, key: NAME}.
   api_key: {env: RACKCTL_MAAS_API_KEY}
+  # For `rackctl maas setup`.
+  # subnets:
+  #   - {cidr: 192.0.2.0/24, gateway: 192.0.2.1, dynamic_range: [192.0.2.150, 192.0.2.250]}
+  #   - {cidr: 203.0.113.0/24, vlan: 100, mtu: 9000}
+  # ntp_servers: [ntp.example.com]
+  # dns_servers: [192.0.2.53]
 
 bmc:
   user: root

@@ -73,21 +73,20 @@ def test_a_storage_node_keeps_its_data_through_a_failed_mirror_and_a_reimage(sta
 
 def test_every_command_takes_a_fleet_with_head_nodes(start_lab):
     lab = start_lab(nodes=3, heads=1, installed=True, skips_waits=True)
-    for command in (
-        ("adopt", "--state", "pending", "--yes"),
-        ("doctor",),
-        ("audit",),
-        ("health",),
-        ("burn-in", "--state", "ready", "--yes"),
-        ("watch", "--once", "--act"),
-        ("bios", "diff"),
-        ("firmware", "plan"),
-        ("software", "plan"),
-        ("report",),
-        ("reimage", "head01", "--yes", "--wipe-data"),
-    ):
-        result = lab.run(*command, answer="head01\n")
-        assert result.status == 0, (command, result.out, result.err)
-    assert (lab.run("status").causes("head01", "warning"), lab.report()["drained"]) == ([], [])
-    assert "head01" not in lab.run("health", "--pick", "2").json["picked"]
-    assert lab.run("health", "--pick", "3").status != 0
+    assert lab.run("adopt", "--state", "pending", "--yes").status == 0
+    for command in ("doctor", "audit", "health", "bios diff", "firmware plan", "report"):
+        assert lab.run(*command.split()).status == 0, command
+    assert "rackctl_spare_nodes 2" in (lab.folder / "report/rackctl.prom").read_text()
+    assert "Only 2 of the 3 nodes have GPUs" in lab.run("health", "--pick", "3").json["error"]
+    assert "has no GPUs to test" in lab.run("burn-in", "head01", "--yes").json["error"]
+    lab.run("drain", "gpu001", "--reason", "a burn-in", "--yes")
+    tested = lab.run("burn-in", "gpu001,head01", "--yes")
+    assert (tested.status, list(tested.nodes), "for lack of GPUs: head01" in tested.err) == (0, ["gpu001"], True)
+    lab.inject("head01", "disk.full")
+    lab.run("watch", "--once", "--act")
+    assert lab.report()["drained"] == ["gpu001", "head01"]
+    lab.repair("head01")
+    lab.run("watch", "--once", "--act")
+    assert lab.report()["drained"] == ["gpu001"]
+    wiped = lab.run("reimage", "head01", "--yes", "--wipe-data", answer="head01\n")
+    assert (wiped.status, wiped.causes("head01", "warning"), lab.report()["violations"]) == (0, [], [])

@@ -19,6 +19,12 @@ boot:
   # The boot options that come first. Unsourced: with the disk first, a reboot does not depend on MAAS.
   # order: ["BOSS.*", "NIC.PxeDevice.*"]
 
+# Without this, a node has one untagged port. docs/networks.md explains it.
+# network:
+#   bond: {ports: ["NIC.Integrated.*"]}
+#   mtu: 9000
+#   vlans: [{id: 100, column: storage_ip}]
+
 # Exactly one disk must match, and it is erased. BOSS volumes are called DELLBOSS VD or Dell BOSS-N1.
 os_disk: {model: "*BOSS*", max_gb: 1000}
 # A controller of this name that has two drives and no volume gets a mirror.

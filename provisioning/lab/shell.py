@@ -141,8 +141,8 @@ class Shell:
 
     def _about_health(self, name: str, command: str) -> Output:
         server = self._server
-        if not server.build.gpus and command.startswith(("nvidia-smi", "$ROOT dcgmi", "ib_write_bw")):
-            return 127, f"sh: 1: {command.split()[0]}: not found"
+        if not server.build.gpus and (tool := re.search(r"nvidia-smi|dcgmi|ib_write_bw|cuda", command)):
+            return 127, f"sh: 1: {tool[0]}: not found"
         if command.startswith("nvidia-smi") and "gpu.hung" in server.faults:
             return _TIMED_OUT, ""
         if command.startswith(("$ROOT zpool ", "$ROOT zfs ")) and not self._system.has_its_pool:

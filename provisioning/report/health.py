@@ -85,5 +85,6 @@ def burn_in_plan(plan: BurnInPlan) -> Output:
         f"Put full load on {len(plan.nodes)} nodes: {fold(node.name for node in plan.nodes)}",
         *table([(f"{test}:", _TESTS[test].format(**values)) for test in plan.tests]),
         "The load would crash a job on these nodes, so a node whose GPUs are in use is skipped.",
+        *([f"Left out, for lack of GPUs: {fold(plan.without_gpus)}"] if plan.without_gpus else []),
     ]
     return Output({"plan": {node.name: plan.tests for node in plan.nodes}}, lines)

@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from provisioning.checks.base import has_gpus
 from provisioning.model.cables import FabricIssue
 from provisioning.model.findings import first_blocking_cause
 from provisioning.model.node import Node
+from provisioning.model.profile import Profile
 from provisioning.model.scheduling import Scheduled
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.tickets import Route, Ticket
@@ -38,11 +40,13 @@ class NodeOverview:
     is_out: bool
     """By the journal, it takes no jobs or should take none."""
     has_recent_check: bool
+    has_gpus: bool
 
     @property
     def is_spare(self) -> bool:
         is_idle = self.condition.scheduler is not None and self.condition.scheduler.state is Scheduled.IDLE
-        return is_idle and self.condition.fit is Fit.YES and self.has_recent_check and not self.is_out
+        is_fit = self.condition.fit is Fit.YES and self.has_recent_check
+        return self.has_gpus and is_idle and is_fit and not self.is_out
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,7 @@ def read_overview(context: Context, nodes: Sequence[Node]) -> Overview:
                 condition=lifecycle.condition_of(node, record, checks.get(name), readings.get(name)),
                 is_out=lifecycle.is_unavailable(record),
                 has_recent_check=now - checks.get(name, 0) <= context.settings.health.pick_within,
+                has_gpus=has_gpus(site.profile_of(node) or Profile()),
             )
         )
     names = {node.name for node in nodes}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from provisioning.checks import infiniband
+from provisioning.checks.base import has_gpus
 from provisioning.checks.bmc import FAN_FAILED
 from provisioning.checks.common import THERMAL_OVERHEATING
 from provisioning.checks.gpus import GPU_DRIVER_DOWN, GPU_HUNG, GPU_OVERHEATING, REPORT
@@ -13,7 +14,9 @@ from provisioning.drivers.ssh.errors import SshError
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding, Severity, any_blocks
 from provisioning.model.host import Output
+from provisioning.model.names import fold
 from provisioning.model.node import Node
+from provisioning.model.profile import Profile
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.verdicts import SiteHealth, Source
 from provisioning.rules.causes import finding
@@ -49,18 +52,25 @@ class BurnInPlan:
     site: Site
     nodes: Sequence[Node]
     tests: Sequence[str]
+    without_gpus: Sequence[str] = ()
+    """Chosen, and left out."""
 
 
 def plan_burn_in(context: Context, nodes: Sequence[Node], tests: Sequence[str] = ()) -> BurnInPlan:
     if not nodes:
         raise RackctlError("No node is chosen. `rackctl status` shows the nodes and their states.")
+    without_gpus = [node.name for node in nodes if not has_gpus(context.site.profile_of(node) or Profile())]
+    if not (nodes := [node for node in nodes if node.name not in without_gpus]):
+        raise RackctlError(
+            f"The profile of {fold(without_gpus)} has no GPUs to test. `rackctl health` checks the rest."
+        )
     if GROUP in tests and len(nodes) < 2:
         raise RackctlError(
             "The group test needs at least two nodes. With four, it can also tell which one is at fault."
         )
     require_idle(context, (node.name for node in nodes), drained=True)
     offered = [*TESTS, *([GROUP] if len(nodes) > 1 else [])]
-    return BurnInPlan(context.site, nodes, [each for each in offered if each in tests or not tests])
+    return BurnInPlan(context.site, nodes, [each for each in offered if each in tests or not tests], without_gpus)
 
 
 def burn_in(context: Context, plan: BurnInPlan, on_status: Callable[[NodeStatus], None]) -> SiteHealth:
