@@ -13,12 +13,12 @@ from provisioning.lab.software import ROLE_DEFAULTS
 from provisioning.model.errors import RackctlError
 from provisioning.model.host import Output
 from provisioning.model.node_state import NodeState
-from provisioning.model.software import Installed, RoleInputs, WantedPackage
-from provisioning.rules.software import judge_speeds, package_change
+from provisioning.model.software import AppliedRoles, Installed, RecordedInputs, RoleInputs, WantedPackage
+from provisioning.rules.software import input_changes, judge_speeds, package_change
 from provisioning.site import bundled
 from provisioning.site.folder import load_site
 from provisioning.site.scaffold import create_role, create_site
-from provisioning.workflows.node.roles import tags_for
+from provisioning.workflows.node.roles import reached_by, tags_for
 from provisioning.workflows.playbooks.runs import playbooks_of
 from provisioning.workflows.playbooks.wanted import WantedSoftware
 from tests.harness import BIN, need_a_service
@@ -77,12 +77,21 @@ def site(tmp_path):
         ({"host_vars/a1.yml": "zfs_mountpoint: /pool"}, ["zfs docker", ""]),
         ({"group_vars/all.yml": "motd_text: Hello"}, ["motd", ""]),
         ({"roles/motd/templates/new.j2": "text"}, ["motd", ""]),
+        ({"roles/motd/files/skel/.bashrc": "text"}, ["motd", ""]),
+        ({"roles/motd/templates/README.j2": "text"}, ["motd", ""]),
         ({"own.yml": "- {hosts: all, roles: [{role: motd, tags: [motd]}]}"}, ["motd", "motd"]),
         ({"own.yml": "- {hosts: 'nodes:!rack_r2', vars: {motd_text: Hi}, roles: [motd]}"}, ["motd", ""]),
         # What changes nothing.
         ({"group_vars/all.yml": "nvidia_driver_version: 580.126.16\nunused: 1\n# node_exporter_port: 1"}, ["", ""]),
         ({"group_vars/all.yml": b"\xef\xbb\xbf# caf\xe9\r\nnode_exporter_port: 9100\r\n"}, ["", ""]),
-        ({"roles/motd/README.md": "text", "roles/motd/molecule/default/verify.yml": "[]"}, ["", ""]),
+        (
+            {
+                "roles/motd/files/.a.swp": "",
+                "roles/motd/README.md": "text",
+                "roles/motd/molecule/default/verify.yml": "[]",
+            },
+            ["", ""],
+        ),
         ({"group_vars/state_failed.yml": "node_exporter_port: 1", "group_vars/all.yml~": "zfs_pool: x"}, ["", ""]),
     ],
 )
@@ -114,11 +123,37 @@ def test_what_a_role_or_a_play_includes_counts_and_decides_whether_a_tag_can_sel
     assert tags_for([site.roles()["a1"]["motd"]]) == {1: ()}
 
 
-@pytest.mark.parametrize("text", ["disturb_jobs: false", "disturbs_jobs: never", "disturbs_jobs:\n\t- a"])
-def test_a_mistake_in_what_a_role_says_of_itself_is_named_and_spares_no_drain(site, text):
+def test_a_tag_that_is_no_roles_own_may_reach_any_role(site):
+    roles = [site.roles()["a1"][each] for each in ("zfs", "motd")]
+    reached = [reached_by(roles, dict.fromkeys((0, 1), (tag,))) for tag in ("zfs", "a_part")]
+    assert reached == [roles[:1], roles]
+
+
+def test_what_can_hide_a_disturbing_change_gets_a_drain_in_a_sites_own_role(site):
+    site.write("roles/motd/meta/rackctl.yml", "disturbs_jobs: [motd_text]")
+    site.write("group_vars/all/vault.yml", "$ANSIBLE_VAULT;1.1;AES256\n00")
+    roles = site.roles()["a1"]
+    for name, activation in (("motd", "reboot"), ("nvidia_driver", "immediate")):
+        role = roles[name]
+        before = RecordedInputs({**role.shared, "group_vars/all/vault.yml": "other"}, dict(role.own))
+        changes = [*input_changes(role, AppliedRoles(), None), *input_changes(role, AppliedRoles(), before)]
+        assert [each.activation for each in changes] == [activation] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        *((each, "be YAML") for each in ("disturb_jobs: false", "disturbs_jobs: never", "disturbs_jobs:\n\t- a")),
+        ("disturbs_jobs:\n- a, b", "have one name"),
+        ("packages: [lustre]", "give each"),
+        ("packages: [{name: a, verison: '2'}]", "give each"),
+        ("packages: [{name: a, version: 2.10}]", "have the version of a in quotes"),
+    ],
+)
+def test_a_mistake_in_what_a_role_says_of_itself_is_named_and_spares_no_drain(site, text, wanted):
     assert site.wanted()[0].mistakes() == []
     site.write("roles/motd/meta/rackctl.yml", text)
-    assert "motd/meta/rackctl.yml must be" in site.wanted()[0].mistakes()[0]
+    assert f"motd/meta/rackctl.yml must {wanted}" in site.wanted()[0].mistakes()[0]
     assert site.roles()["a1"]["motd"].disturbs_jobs("anything")
 
 

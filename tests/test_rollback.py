@@ -96,6 +96,47 @@ def test_a_fault_that_stays_keeps_the_node_out_and_does_not_halt_the_old_version
         assert list(halts_of(journal)) == ["BIOS 2.10.1"]
 
 
+@pytest.mark.parametrize("command", ["rollback", pytest.param("apply", marks=pytest.mark.slow)])
+def test_giving_a_change_up_withdraws_the_flash_that_still_waits_for_its_boot(start_lab, command):
+    lab = in_service(start_lab, faults=[("gpu001", "power.stuck")])
+    lab.edit(deadlines={"power": 0.2})
+    set_baseline(lab, Package("bios", "2.10.1"))
+    assert roll_out(lab).causes("gpu001") == ["power.stuck"]
+    lab.repair("gpu001")
+    lab.edit(deadlines={"power": 30})
+    set_baseline(lab)
+
+    result = lab.run("firmware", "rollback", "gpu001", "--yes") if command == "rollback" else roll_out(lab, "--go-on")
+
+    assert (result.status, flashes(lab), lab.server().jobs) == (0, {}, []), result.out
+    assert_all_is_well(lab)
+
+
+@pytest.mark.slow
+def test_it_does_not_go_back_to_a_version_that_is_halted(start_lab):
+    lab = in_service(start_lab)
+    lab.edit(deadlines={"read_back": 1}, rollout={"soak": 0})
+    set_baseline(lab, Package("connectx", "28.43.10.14", "firmware.breaks_nvlink"))
+    roll_out(lab)
+    set_baseline(lab, Package("connectx", "28.44.10.14"))
+    assert roll_out(lab, "--go-on").status == 0
+
+    refusal = lab.run("firmware", "rollback", "gpu001", "--yes").json["error"]
+
+    assert "ConnectX-7 28.43.10.14, whose rollout halted" in refusal
+
+
+def test_a_package_is_kept_for_its_own_profile(tmp_path):
+    ours, others = (
+        FirmwareVersion(component="BIOS", version="2.7.4", package=each, checksum=f"sha256:{each * 64}")
+        for each in "ab"
+    )
+    with Journal(tmp_path) as journal:
+        journal.rollouts.keep_package("xe", ours)
+        journal.rollouts.keep_package("xe 2", others)
+        assert journal.rollouts.kept_packages("xe") == [ours]
+
+
 @pytest.mark.slow
 def test_killed_at_every_point_nothing_is_rolled_back_twice(start_lab, tmp_path):
     lab = in_service(start_lab, speed=1200)

@@ -2,15 +2,20 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 import yaml
 
+from provisioning.model.node import Node
+from provisioning.model.rollout import Group, RolloutPolicy
+from provisioning.rules.waves import Availability, candidate, choose_canaries
 from tests.fleet import ticket_text
 from tests.rollouts import LOGGING_COMMANDS, assert_all_is_well, drained_over_time, in_service, stages
 from tests.test_upkeep_crashes import run_until_it_survives
 
 OLD, NEW, BREAKS_NVLINK, SLOW, RAISES_XID = "580.126.16", "580.126.20", "580.999.01", "580.999.02", "580.999.03"
+HARMLESS = {"rackctl_disturbs_jobs": False}
 
 
 def fleet(start_lab, nodes=2, **spec):
@@ -191,16 +196,79 @@ def test_a_harmless_change_goes_out_beside_jobs_and_one_that_a_role_defers_gets_
 
 
 def test_a_role_that_fails_on_the_canary_goes_back_by_running_again(start_lab):
-    lab = in_service(start_lab, outdated=False)
-    own_roles(lab, one=[{"fail": {}, "when": "one_value == 'bad'"}])
-    lab.run("configure", "--yes")
+    lab = in_service(start_lab, nodes=2, outdated=False)
+    own_roles(lab, one=[{"fail": {}, "when": "one_value == 'bad'", "tags": ["part"]}])
+    lab.run("configure", "gpu001", "--yes")
     set_variables(lab, one_value="bad")
-    assert (roll_out(lab).causes("gpu001"), lab.report()["drained"]) == (["configure.failed"], ["gpu001"])
+    assert (roll_out(lab, "gpu001").causes("gpu001"), lab.report()["drained"]) == (["configure.failed"], ["gpu001"])
+    # The other node has no fingerprints, so its plan does not name the variable.
+    assert "one: one_value" in roll_out(lab, "gpu002").json["error"]
+    assert "has halted a rollout" in lab.run("configure", "gpu002", "--tags", "part", "--yes").json["error"]
+    assert "has left it half changed" in lab.run("bios", "apply", "gpu001", "--yes", "--go-on").out
     assert "| one: one_value | as it was | changed |" in ticket_text(lab, "gpu001-1").replace("\\", "")
 
     set_variables(lab)
 
-    assert (roll_out(lab).status, lab.run("status").states, behind(lab)) == (0, {"gpu001": "ready"}, [[]])
+    assert (roll_out(lab, "gpu001").status, lab.run("status").states["gpu001"], behind(lab)[0]) == (0, "ready", [])
+    assert_all_is_well(lab)
+
+
+def test_a_canary_that_the_playbook_passes_over_does_not_count(start_lab):
+    lab = in_service(start_lab, nodes=2, outdated=False)
+    own_roles(lab, one=[])
+    [play] = json.loads((lab.folder / "play.yml").read_text())
+    tasks = [{"debug": {"msg": "Needs a drained node: every role"}}, {"meta": "end_host"}]
+    spare = {"block": tasks, "when": "inventory_hostname == 'gpu001'", "tags": ["always"]}
+    (lab.folder / "play.yml").write_text(json.dumps([play | {"pre_tasks": [spare], "vars": HARMLESS}]))
+
+    result = roll_out(lab)
+
+    assert (ran(lab), [each["wave"] for each in result.nodes.values()]) == (["one gpu002"], [0, 0]), result.out
+
+
+def test_a_canary_beside_jobs_proves_nothing_for_the_nodes_that_are_drained():
+    group = Group(nodes="", model="m", profile="p", in_service=True, roles=("docker",))
+    beside_jobs = candidate(Node("a", ""), group.model_copy(update={"drains": False}))
+    fleet = Availability(RolloutPolicy(), 1, set(), lambda _name: False)
+    assert [each.name for each in choose_canaries([beside_jobs, candidate(Node("b", ""), group)], fleet)] == ["b"]
+
+
+@pytest.mark.slow
+def test_a_nodes_own_value_is_held_to_the_plan_and_goes_back_like_any_other(start_lab):
+    lab = fleet(start_lab, 1)
+    lab.edit(deadlines={"read_back": 0.2})
+    (lab.folder / "host_vars").mkdir(exist_ok=True)
+    pin = partial(set_variables, lab, "host_vars/gpu001.yml")
+    pin(nvidia_driver_version=OLD)
+    lab.run("configure", "--yes")
+    pin(nvidia_driver_version=NEW)
+    lab.run("software", "plan")
+    pin(nvidia_driver_version=BREAKS_NVLINK)
+    assert "have changed since the plan was made" in lab.run("software", "apply", "--yes").json["error"]
+    assert stages(roll_out(lab)) == {"gpu001": "failed"}
+
+    pin(nvidia_driver_version=OLD)
+
+    assert (roll_out(lab).status, drivers(lab)) == (0, [OLD])
+    pin(nvidia_driver_version=BREAKS_NVLINK)
+    assert "whose rollout halted" in roll_out(lab).json["error"]
+
+
+@pytest.mark.slow
+def test_an_edit_to_another_role_does_not_fail_a_node_that_is_being_changed(start_lab):
+    lab = in_service(start_lab, outdated=False)
+    edits = {"shell": f"echo 'two_value: b' >{lab.folder}/group_vars/rack_r01.yml", "when": "one_value == 'b'"}
+    own_roles(lab, one=[edits], two=[])
+    (lab.folder / "roles/one/meta/rackctl.yml").unlink()
+    # Or `one` would count as using the variable that it writes.
+    (tasks := lab.folder / "roles/one/tasks/main.yml").write_text(tasks.read_text().replace("two_v", "two_''v"))
+    lab.run("configure", "--yes")
+    ran(lab)
+    set_variables(lab, one_value="b")
+
+    result = roll_out(lab)
+
+    assert (result.status, ran(lab), boots(lab), behind(lab)) == (0, ["one gpu001"], [1], [["two"]]), result.out
     assert_all_is_well(lab)
 
 

@@ -15,8 +15,14 @@ class Rollouts:
         self._nodes = Documents(database, RolloutNode, "rollout_node")
         self._of_software = Documents(database, LastChange, "last_software_change")
         self._of_the_bmc = Documents(database, LastChange, "last_bmc_change")
-        self.packages = Documents(database, FirmwareVersion, "known_package")
-        """Each that a command has checked, by its checksum or address."""
+        self._packages = Documents(database, FirmwareVersion, "known_package")
+
+    def keep_package(self, profile: str, package: FirmwareVersion) -> None:
+        self._packages.set(f"{profile}\n{package.checksum or package.package}", package)
+
+    def kept_packages(self, profile: str) -> list[FirmwareVersion]:
+        """Another model's BIOS can have the same name and version."""
+        return [each for key, each in self._packages.by_node().items() if key.startswith(f"{profile}\n")]
 
     def present(self) -> Rollout | None:
         rows = self._database.run("SELECT * FROM rollout")

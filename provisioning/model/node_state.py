@@ -129,6 +129,10 @@ class BmcUpdate:
         phase = Phase.STOP if self.phase is Phase.RUN else self.phase
         return replace(self, sent=list(self.cycle), unanswered=0, dead_cycles=0, phase=phase)
 
+    def called_off(self) -> "BmcUpdate":
+        """Jobs that wait for their boot are deleted instead."""
+        return replace(self, sent=[], phase=Phase.WITHDRAW) if self.phase in (Phase.STAGE, Phase.STOP) else self
+
 
 class SoftwarePhase(StrEnum):
     """How far a software rollout has come on a node."""
@@ -150,6 +154,8 @@ class Maintenance:
     is_changed: bool = False
     """It was left halfway, so it must pass its checks before it is given back."""
     failure: Findings = ()
+    is_half_changed: bool = False
+    """It failed before the change had read back, which no health check can make up for."""
     findings_before: list[str] | None = None
     bios_before: dict[str, str] = field(default_factory=dict)
     """The values to keep through a flash."""

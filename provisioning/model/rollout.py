@@ -142,6 +142,8 @@ class RolloutPlan(Section):
     """Differences from the profile for which there is no package, or no device."""
     halted: tuple[str, ...] = ()
     """Changes that have halted a rollout, and that the site's variables and roles still ask for."""
+    own_values: dict[str, str] = Field(default_factory=dict)
+    """By node, a digest of the new values that are set for it alone."""
 
     @property
     def goes_back(self) -> bool:
@@ -188,6 +190,8 @@ class RolloutNode:
     """When it came to this stage."""
     lacks: tuple[str, ...] | None = None
     """The packages that did not read back, if it failed in its change and could be read."""
+    is_untried: bool = False
+    """The change has passed it over, so it proves nothing as a canary."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from functools import cached_property
 
 EVERYTHING, NOT_RECORDED = "everything", "not recorded"
 """In a plan: the inputs of a role that a node has no fingerprint of, and what they were."""
+OWN_VALUE = "the node's own"
+"""In a plan, for a value that is set for one node."""
 
 
 def digest_of(value: object) -> str:

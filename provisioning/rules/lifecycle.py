@@ -290,6 +290,16 @@ def is_in_a_rollout(record: Record) -> bool:
     return is_taken or maintenance.is_changed or maintenance.findings_before is not None
 
 
+def left_to_another_kind(record: Record, *, is_for_software: bool) -> Refusal | None:
+    """No firmware finishes a role, and no role a flash. Such a rollout would only check the node, and resume it."""
+    maintenance = record.state.maintenance
+    if not maintenance.is_half_changed or maintenance.is_for_software == is_for_software:
+        return None
+    kind = "software" if maintenance.is_for_software else "firmware or BIOS"
+    reason = f"a {kind} rollout has left it half changed; finish that, go back, or run `{_skip_command(record)}`"
+    return Refusal(Obstacle.ROLLOUT, reason, "")
+
+
 def _is_kept_by_a_rollout(record: Record) -> bool:
     return is_in_a_rollout(record) and runs_its_system(record) and not record.state.maintenance.failure
 

@@ -11,16 +11,18 @@ from provisioning.model.rollout import PlannedChange
 from provisioning.model.software import (
     EVERYTHING,
     NOT_RECORDED,
+    OWN_VALUE,
     AppliedRoles,
     Installed,
     RecordedInputs,
     RoleInputs,
     WantedPackage,
+    digest_of,
 )
 from provisioning.rules.causes import finding
 from provisioning.rules.firmware import compare
 
-_NONE, _ANY, _OWN = "none", "installed", "the node's own"
+_NONE, _ANY = "none", "installed"
 # A new kernel needs its modules built and checked, which only the kernel role does.
 _OF_THE_KERNEL = re.compile(r"linux-(image|headers|modules|generic|virtual|nvidia|hwe|tools)\b.*")
 _SPEEDS = {
@@ -61,7 +63,7 @@ def input_changes(role: RoleInputs, applied: AppliedRoles, before: RecordedInput
 
 
 def _shown(inputs: RoleInputs | RecordedInputs, name: str) -> str:
-    return _OWN if name in inputs.own else inputs.shared.get(name, _NONE)
+    return OWN_VALUE if name in inputs.own else inputs.shared.get(name, _NONE)
 
 
 def asked_for_by(role: RoleInputs) -> set[str]:
@@ -78,6 +80,13 @@ def is_still_asked_for(change: PlannedChange, roles: Iterable[RoleInputs]) -> bo
     name = change.component.removeprefix(f"{change.role}: ")
     own = [each for each in roles if each.name == change.role]
     return any(str(change) == as_a_whole(each) or _shown(each, name) == change.to for each in own)
+
+
+def own_values(changes: Iterable[PlannedChange], roles: Sequence[RoleInputs]) -> str | None:
+    """A digest of those that the changes do not show."""
+    unshown = {each.component for each in changes if each.to == OWN_VALUE}
+    digests = {f"{role.name}: {name}": each for role in roles for name, each in role.own.items()}
+    return digest_of([digests.get(each) for each in sorted(unshown)]) if unshown else None
 
 
 def _plain(version: str) -> str:

@@ -387,20 +387,23 @@ def refit_ordered(record: Record, macs: Sequence[str], *, discards_record: bool)
     return moved(record, NodeStatus(record.status.name))
 
 
-def rollout_joined(record: Record, *, is_for_software: bool) -> Record:
+def rollout_joined(record: Record, *, is_for_software: bool, wants_staged: bool) -> Record:
+    """An earlier rollout that failed there can have left jobs in the BMC."""
     record = rollout_progressed(record, is_for_software=is_for_software, software_phase=None)
-    return _with(record, bmc_update=record.state.bmc_update.for_a_new_attempt())
+    update = record.state.bmc_update.for_a_new_attempt()
+    is_unwanted = update.is_in_a_cycle and record.state.maintenance.failure and not wants_staged
+    return _with(record, bmc_update=update.called_off() if is_unwanted else update)
 
 
 def rollout_progressed(record: Record, /, **changes: Any) -> Record:
     return _with(record, maintenance=replace(record.state.maintenance, **changes))
 
 
-def failed_in_rollout(record: Record, found: Sequence[Finding]) -> Record:
+def failed_in_rollout(record: Record, found: Sequence[Finding], *, is_half_changed: bool = False) -> Record:
     """Only a later rollout, or `firmware skip`, ends what a rollout has found."""
     before, is_running = record.status, runs_its_system(record)
     found = [replace(each, is_from_check=False) for each in found]
-    record = _with(record, is_restored=False)
+    record = rollout_progressed(_with(record, is_restored=False), is_half_changed=is_half_changed)
     record = rollout_progressed(record, is_changed=True, failure=tuple(each for each in found if each.blocks))
     step = "prepare" if not is_running else VERIFY if before.step == LAST_STEP else before.step
     return replace(record, status=NodeStatus(before.name, step, State.FAILED, merge([*found, *before.findings])))
@@ -410,7 +413,8 @@ def passed_in_rollout(record: Record, drift: Sequence[Finding]) -> Record:
     """What an earlier rollout found is disproved, and the node's versions have just been read."""
     outdated = {*DRIFT, *(each.cause for each in record.state.maintenance.failure)}
     kept = [each for each in record.status.findings if each.cause not in outdated]
-    return diagnosed(rollout_progressed(record, failure=()), [*kept, *drift]) if runs_its_system(record) else record
+    passed = rollout_progressed(record, failure=(), is_half_changed=False)
+    return diagnosed(passed, [*kept, *drift]) if runs_its_system(record) else record
 
 
 def kept_out_after_rollout(record: Record) -> Record:

@@ -21,13 +21,16 @@ class Candidate:
     stage: RolloutStage = RolloutStage.WAITING
     wave: int | None = None
     is_unfit: bool = False
-    """It had a fault before its change, which could hide what the change did."""
+    """It had a fault before its change, which could hide what the change did, or the change passed it over."""
     drains: bool = True
 
 
 def candidate(node: Node, group: Group) -> Candidate:
     """Nodes without a rack are not known to share one."""
     needs = frozenset((group.model, group.profile, str(each)) for each in group.changes or group.roles)
+    if group.drains and group.roles:
+        # Beside jobs, a role leaves out what would disturb them.
+        needs |= {(model, profile, f"{change}, drained") for model, profile, change in needs}
     rack = node.rack.lower() if node.rack else f"\n{node.name}"
     return Candidate(node.name, rack, needs, group.in_service, drains=group.drains)
 

@@ -14,7 +14,9 @@ from provisioning.model.software import digest_of
 SUFFIXES = ("", ".yml", ".yaml", ".json")
 VAULT = "$ANSIBLE_VAULT"
 _LARGEST_READ = 2**20
-_NOT_INPUTS = re.compile(r"\..*|.*~|molecule|tests|__pycache__|README.*|argument_specs\.yml")
+_LITTER = re.compile(r".*~|\..*\.sw[a-p]|\.#.*|\.git|\.DS_Store|__pycache__")
+_NOT_INPUTS = re.compile(rf"{_LITTER.pattern}|\..*|molecule|tests|README.*|argument_specs\.yml")
+_SENT_TO_NODES = ("files", "templates")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -113,13 +115,16 @@ class Files:
             self._documents[path] = parsed(self.content(path)) if self.exists(path) else None
         return self._documents[path]
 
-    def under(self, folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-        """Those that a role or a playbook may use."""
+    def under(
+        self, folder: Path, above: frozenset[Path] = frozenset(), skips: re.Pattern[str] = _NOT_INPUTS
+    ) -> Iterator[Path]:
+        """Those that a role or a playbook may use. One that it sends to a node can have any name, such as .bashrc."""
         if not (self.exists(folder) and folder.is_dir()) or (real := folder.resolve()) in above:
             return
+        skips = _LITTER if folder.name in _SENT_TO_NODES else skips
         for each in sorted(folder.iterdir()):
-            if not _NOT_INPUTS.fullmatch(each.name):
-                yield from self.under(each, above | {real}) if each.is_dir() else [each]
+            if not skips.fullmatch(each.name):
+                yield from self.under(each, above | {real}, skips) if each.is_dir() else [each]
 
     def variables_of(self, folder: Path, owner: str) -> list[Path]:
         if not (self.exists(folder) and (found := read_for(folder, owner))):

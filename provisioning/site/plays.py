@@ -13,6 +13,7 @@ _TASK_LISTS = ("pre_tasks", "tasks", "post_tasks", "handlers")
 _PLAY_FOLDERS = ("files", "templates", "tasks", "handlers", "library", "module_utils", "filter_plugins")
 _NAMES_A_ROLE = re.compile(r"(ansible\.(builtin|legacy)\.)?(include|import)_role")
 _NAMES_A_PLAYBOOK = re.compile(r"(ansible\.(builtin|legacy)\.)?import_playbook")
+_OF_A_PACKAGE = {"name", "version", "packages", "each_of", "when"}
 _A_PATH = re.compile(r"[\w./-]{1,200}")
 
 
@@ -89,6 +90,22 @@ def _roles_named_in(tasks: Any) -> Iterator[str]:
                 yield from _roles_named_in(value)
 
 
+def _mistake_in(notes: Any) -> str | None:
+    """What a role's meta/rackctl.yml must do, and does not."""
+    known: dict[str, Any] = {"disturbs_jobs": bool | list, "packages": list}
+    if not (isinstance(notes, dict) and all(isinstance(each, known.get(key, ())) for key, each in notes.items())):
+        return "be YAML with only `disturbs_jobs` (true, false or a list) and `packages` (a list)"
+    names = notes.get("disturbs_jobs")
+    if isinstance(names, list) and not all(isinstance(each, str) and "," not in each for each in names):
+        return "have one name in each item of `disturbs_jobs`"
+    for each in notes.get("packages", ()):
+        if not (isinstance(each, dict) and each.keys() <= _OF_A_PACKAGE and each.keys() & {"name", "each_of"}):
+            return "give each of its `packages` as {name: NAME, version: VERSION}"
+        if not isinstance(each.get("version", ""), str):
+            return f"have the version of {each.get('name')} in quotes, since YAML reads 2.10 as 2.1"
+    return None
+
+
 class PlayReader:
     def __init__(self, files: Files, places: Places) -> None:
         self._files, self._places = files, places
@@ -155,15 +172,9 @@ class PlayReader:
 
     def _notes(self, path: Path) -> dict[str, Any]:
         notes = self._files.document(path) if self._files.exists(path) else {}
-        known: dict[str, Any] = {"disturbs_jobs": bool | list, "packages": list}
-        if isinstance(notes, dict) and all(
-            key in known and isinstance(each, known[key]) for key, each in notes.items()
-        ):
-            return notes
-        self.mistakes[path] = (
-            f"{path} must be YAML with only `disturbs_jobs` (true, false or a list) and `packages` (a list)."
-        )
-        return {}
+        if wanted := _mistake_in(notes):
+            self.mistakes[path] = f"{path} must {wanted}."
+        return {} if wanted else notes
 
     def _role(self, part: Part, beside: Path) -> Part:
         folders = self._folders_of(part.role, beside)

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from provisioning.model.software import RoleInputs, digest_of
+from provisioning.model.software import EVERYTHING, RoleInputs, digest_of
+from provisioning.site import bundled
 from provisioning.site.ansible_files import VAULT, Files, parsed, strings_in
 from provisioning.site.plays import Part, Places, Play, PlayReader
 
@@ -57,6 +58,11 @@ def _part_of_the_profile(profile: Any, path: Sequence[str]) -> Any:
             break
         profile = profile.get(key)
     return profile
+
+
+def _is_bundled(part: Part) -> bool:
+    tasks = part.files.get("tasks/main.yml")
+    return tasks is not None and tasks.resolve().is_relative_to(bundled.ROLES.resolve())
 
 
 class SiteRoles:
@@ -149,6 +155,9 @@ class SiteRoles:
                 shared = {each: digest for each, digest in used.items() if each not in own} | self._file_digests(part)
                 said = part.notes.get("disturbs_jobs")
                 patterns = tuple(strings_in(said)) if said is False or isinstance(said, list) else ("*",)
+                if patterns and not _is_bundled(part):
+                    # These can hide any change, and only our roles are known to hold one back by themselves.
+                    patterns += (EVERYTHING, *variables.unread)
                 of_the_inventory = [each for each in own if variables.values[each] is host.variables.get(each, ...)]
                 inputs = RoleInputs(name, part.role, at, part.tags, patterns, shared | variables.unread, own)
                 yield inputs, of_the_inventory

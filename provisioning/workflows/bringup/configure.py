@@ -18,7 +18,7 @@ from provisioning.workflows.bringup import host_steps
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.bmc_update.canaries import halts_of
 from provisioning.workflows.node.locks import nothing_to_do, take_nodes
-from provisioning.workflows.node.roles import halted_software, refuse_halted_software, selected_by, tags_of
+from provisioning.workflows.node.roles import halted_software, reached_by, refuse_halted_software, tags_of
 from provisioning.workflows.node.scheduler import require_idle
 from provisioning.workflows.node.state import change, refusal_of, skipped, status_of
 from provisioning.workflows.node.task import NodeTask, Options
@@ -73,7 +73,7 @@ def plan_configure(
     wanted, roles, halts, halted = WantedSoftware(context.site, playbooks), {}, halts_of(context.journal), {}
     for node in (each for each in nodes if not refusals[each.name] and (request.only_changed or halts)):
         record = context.journal.record(node.name)
-        due = selected_by(wanted.roles(node, record.state, fresh=False), tags_of(playbooks))
+        due = reached_by(wanted.roles(node, record.state, fresh=False), tags_of(playbooks))
         roles[node.name] = [each.name for each in roles_behind(due, record.state.roles)]
         halted[node.name] = halted_software(context.journal, wanted, node, due, {} if request.check else halts)
         has_finished = record.status.step != CONFIGURE and not record.state.owes_configure

@@ -7,7 +7,7 @@ from provisioning.rules import lifecycle, transitions
 from provisioning.rules.software import roles_behind
 from provisioning.workflows.engine.outcomes import Done, Failed, Held, Outcome, Wait
 from provisioning.workflows.node.bmc_update.canaries import halts_of
-from provisioning.workflows.node.roles import findings_of, halted_software, selected_by, tags_for, tags_of
+from provisioning.workflows.node.roles import findings_of, halted_software, reached_by, tags_for, tags_of
 from provisioning.workflows.node.task import NodeTask
 
 
@@ -21,7 +21,7 @@ def configure(task: NodeTask, may_disrupt: Callable[[], bool] = lambda: False) -
         wanted = roles.wanted()
         tags = tags_for(roles_behind(wanted, task.state.roles)) if runs.only_changed else tags_of(runs.playbooks)
         halts = {} if runs.playbooks[0].check else halts_of(task.journal)
-        if halted := halted_software(task.journal, runs.wanted, task.node, selected_by(wanted, tags), halts):
+        if halted := halted_software(task.journal, runs.wanted, task.node, reached_by(wanted, tags), halts):
             return Failed(halted)
         roles.start(wanted, tags, may_disrupt=may_disrupt())
     if isinstance(result := roles.result(), Wait):

@@ -73,6 +73,13 @@ def selected_by(roles: Iterable[RoleInputs], tags: Mapping[int, Sequence[str]]) 
     return [each for each in in_a_run if not (given := tags[each.playbook]) or not set(given).isdisjoint(each.tags)]
 
 
+def reached_by(roles: Sequence[RoleInputs], tags: Mapping[int, Sequence[str]]) -> list[RoleInputs]:
+    """Those of which a part may run. Only Ansible knows what a tag selects that is no role's own."""
+    selected, known = selected_by(roles, tags), {tag for each in roles for tag in each.tags}
+    in_a_run = (each for each in roles if each.playbook in tags)
+    return [each for each in in_a_run if each in selected or not (each.tags and known.issuperset(tags[each.playbook]))]
+
+
 def tags_of(playbooks: Sequence[Playbook]) -> dict[int, tuple[str, ...]]:
     return {at: tuple(each.tags) for at, each in enumerate(playbooks)}
 
@@ -118,7 +125,10 @@ class Roles:
         if not self.runs.playbooks[0].check:
             self._task.change(transitions.roles_begun, [each.name for each in self._selected])
         self.runs.orders[self._name] = Order(
-            tags, may_disrupt, variables or {}, lambda: stops_at_an_edit and self.wanted() != wanted
+            tags,
+            may_disrupt,
+            variables or {},
+            lambda: stops_at_an_edit and selected_by(self.wanted(), tags) != self._selected,
         )
 
     def result(self) -> HostResult | Wait:

@@ -8,6 +8,7 @@ from provisioning.journal.journal import Journal, SiteLease
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold, is_retired
 from provisioning.model.rollout import UNDER_WAY, UNFINISHED, Rollout, RolloutNode, RolloutPlan, RolloutStage, names_in
+from provisioning.model.software import OWN_VALUE
 from provisioning.model.status import NodeStatus
 from provisioning.rules.rollout_report import changes_of, way_back
 from provisioning.site.plan_file import default_path, read_plan
@@ -20,6 +21,7 @@ from provisioning.workflows.rollout import planning
 from provisioning.workflows.rollout.budget import read_availability, refuse_without_budget
 from provisioning.workflows.rollout.kinds import KINDS
 from provisioning.workflows.rollout.planning import Planned, ReadProgress, RolloutRequest
+from provisioning.workflows.rollout.software_plan import unlisted_changes
 from provisioning.workflows.rollout.status import RolloutStatus, read_rollout_status
 from provisioning.workflows.rollout.task import RolloutRun
 from provisioning.workflows.rollout.wave_scheduler import WaveScheduler
@@ -56,7 +58,8 @@ def _release_halts(context: Context, plan: RolloutPlan) -> None:
     """For changes that every node has by now, and that a new node would be refused."""
     with leasing_site(context, SiteLease.ROLLOUT, 0, _ANOTHER_IS_RUNNING), context.journal.transaction():
         _keep_halts(context.journal, released=set(plan.halted))
-        context.journal.rollouts.go_on()
+        if (present := context.journal.rollouts.present()) and present.plan.kind == plan.kind:
+            context.journal.rollouts.go_on()
 
 
 def _saved_plan(context: Context, request: RolloutRequest) -> RolloutPlan:
@@ -120,7 +123,7 @@ def _require_replaceable(context: Context, present: Rollout | None, plan: Rollou
     if present and present.halted and not (go_on or plan.goes_back):
         halt = f"The last rollout halted, since {present.halted}. Once you know why, add --go-on."
         raise RackctlError(f"{halt} {way_back(present) or ''}".rstrip())
-    if not go_on and (failed := _failed_before(context.journal, plan)):
+    if not go_on and (failed := _failed_before(context, plan)):
         raise RackctlError(f"The plan has {failed[0]}. Once you know why, add --go-on.")
     if _is_stale(context, plan):
         raise RackctlError(
@@ -128,13 +131,14 @@ def _require_replaceable(context: Context, present: Rollout | None, plan: Rollou
         )
 
 
-def _failed_before(journal: Journal, plan: RolloutPlan) -> list[str]:
+def _failed_before(context: Context, plan: RolloutPlan) -> list[str]:
     """The plan's changes that have failed before: in an earlier rollout, or on the new nodes that tried them."""
-    planned = {str(each) for group in plan.groups for each in group.changes if not each.undoes}
+    journal, halted = context.journal, halts_of(context.journal)
+    # A node's own values all have one name, so the earlier one would be taken for the one that failed.
+    changes = (each for group in plan.groups for each in group.changes if not (each.undoes and each.to == OWN_VALUE))
+    planned = {*map(str, changes), *(unlisted_changes(context, plan) if halted else ())}
     halts = [
-        f"{change}, whose rollout halted, since {reason}"
-        for change, reason in halts_of(journal).items()
-        if change in planned
+        f"{change}, whose rollout halted, since {reason}" for change, reason in halted.items() if change in planned
     ]
     return halts + [
         f"{each}, after which {fold(failed)} failed in `up`"

@@ -17,7 +17,7 @@ from provisioning.model.node_state import Record
 from provisioning.model.rollout import UNFINISHED, Group, KindName, LeftOut, NodeDiff, RolloutPlan, RolloutPolicy
 from provisioning.rules import lifecycle, waves
 from provisioning.rules.causes import finding
-from provisioning.rules.lifecycle import Obstacle, Operation
+from provisioning.rules.lifecycle import Obstacle, Operation, Refusal
 from provisioning.rules.ownership import in_use_by_power
 from provisioning.site.plan_file import default_path, write_plan
 from provisioning.workflows.context import Context
@@ -82,7 +82,7 @@ def make_plan(context: Context, request: RolloutRequest, reading: ReadProgress) 
             off.append(name)
         # One that an earlier rollout still has is checked and given back, even if nothing is left to change.
         is_due = bool(diff.changes or diff.roles) or lifecycle.is_in_a_rollout(record)
-        if reasons := diff.obstacles or (_reasons_to_defer(diff, record) if is_due else ()):
+        if reasons := diff.obstacles or (_reasons_to_defer(request.kind, diff, record) if is_due else ()):
             left_out[name] = reasons
         elif is_due:
             alike[_group_of(diff, record)].append(diff.node)
@@ -116,8 +116,13 @@ def digest_of_profiles(context: Context, kind: KindName, groups: Iterable[Group]
     return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _reasons_to_defer(diff: NodeDiff, record: Record) -> list[Finding]:
-    refusal = lifecycle.refusal(diff.node, record, Operation.ROLL_OUT)
+def refusal_to_join(kind: KindName, node: Node, record: Record) -> Refusal | None:
+    of_its_kind = lifecycle.left_to_another_kind(record, is_for_software=kind == "software")
+    return of_its_kind or lifecycle.refusal(node, record, Operation.ROLL_OUT)
+
+
+def _reasons_to_defer(kind: KindName, diff: NodeDiff, record: Record) -> list[Finding]:
+    refusal = refusal_to_join(kind, diff.node, record)
     if refusal and refusal.obstacle is not Obstacle.DRIVEN:
         return [finding("rollout.deferred", refusal.reason)]
     return list(filter(None, [judge_power(diff.power, record)]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -13,9 +13,11 @@ from provisioning.drivers.package_store import checked_file
 from provisioning.drivers.redfish import parts
 from provisioning.drivers.redfish.control import Control
 from provisioning.model.baseline import FirmwareVersion
+from provisioning.model.changes import Flash
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding, Severity
 from provisioning.model.node import Node
+from provisioning.model.node_state import BmcUpdate
 from provisioning.model.profile import Boot
 from provisioning.model.rollout import LastChange, NodeDiff, RolloutPlan
 from provisioning.rules.causes import finding
@@ -46,16 +48,15 @@ def _target(firmware: Sequence[FirmwareVersion], values: Mapping[str, str]) -> T
     return Target(firmware, set(map(str, firmware)), bios, boot, goes_back=True)
 
 
-def _kept_packages(context: Context) -> Callable[[FirmwareVersion], FirmwareVersion]:
-    """Gives a version the package that an earlier command used for it, if that is still there and whole."""
+def _kept_packages(context: Context) -> Callable[[str, FirmwareVersion], FirmwareVersion]:
+    """Gives a version the package that a command has used for it in that profile, if that is still there and whole."""
     site, downloads = context.site, context.site.state_folder / "packages"
-    of_the_profiles = (each for profile in site.profiles.values() for each in profile.firmware)
-    known = [each for each in (*of_the_profiles, *context.journal.rollouts.packages.all()) if each.package]
     lock = threading.Lock()
 
     @cache
-    def find(wanted: FirmwareVersion) -> FirmwareVersion:
-        for each in known:
+    def find(profile: str, wanted: FirmwareVersion) -> FirmwareVersion:
+        known = (*site.profiles[profile].firmware, *context.journal.rollouts.kept_packages(profile))
+        for each in (each for each in known if each.package):
             is_for_it = each.component == wanted.component or not set(each.ids).isdisjoint(wanted.ids)
             can_be_sent = each.scheme or site.settings.bmc.firmware_transfer == "upload"
             if is_for_it and can_be_sent and compare(each.version, wanted.version) == 0:
@@ -64,9 +65,9 @@ def _kept_packages(context: Context) -> Callable[[FirmwareVersion], FirmwareVers
                     return wanted.model_copy(update={"package": each.package, "checksum": each.checksum})
         return wanted
 
-    def with_package(wanted: FirmwareVersion) -> FirmwareVersion:
+    def with_package(profile: str, wanted: FirmwareVersion) -> FirmwareVersion:
         with lock:
-            return find(wanted)
+            return find(profile, wanted)
 
     return with_package
 
@@ -83,8 +84,10 @@ class RollbackKind:
         stuck: dict[str, list[Finding]] = {}
 
         def target(node: Node, control: Control) -> Target:
-            versions, stuck[node.name] = _earlier_versions(made[node.name], control)
-            wanted[node.name], flashed = list(map(with_package, versions)), set(map(str, made[node.name].packages))
+            written = _written(control, context.journal.record(node.name).state.bmc_update)
+            versions, stuck[node.name] = _earlier_versions(made[node.name], control, written)
+            wanted[node.name] = [with_package(str(node.profile), each) for each in versions]
+            flashed = set(map(str, made[node.name].packages))
             values = (each for each in made[node.name].changes if f"{each.component} {each.to}" not in flashed)
             return _target(wanted[node.name], {each.component: str(each.was) for each in values})
 
@@ -108,7 +111,15 @@ class RollbackKind:
         return BmcUpdater(task, lambda: _target(firmware, task.state.maintenance.bios_before | values))
 
 
-def _earlier_versions(made: LastChange, control: Control) -> tuple[list[FirmwareVersion], list[Finding]]:
+def _written(control: Control, update: BmcUpdate) -> set[str]:
+    """The changes of a failed rollout that it is too late to withdraw."""
+    jobs = control.jobs() if update.jobs else ()
+    return {update.jobs[each.id] for each in jobs if each.id in update.jobs and (each.writing or each.awaits)}
+
+
+def _earlier_versions(
+    made: LastChange, control: Control, written: Container[str]
+) -> tuple[list[FirmwareVersion], list[Finding]]:
     """Those that the node has left, without their packages. Also returns why others cannot go back."""
     installed = (parts.firmware(control.server()) or ()) if made.packages else ()
     earlier = {f"{each.component} {each.to}": str(each.was) for each in made.changes}
@@ -124,6 +135,9 @@ def _earlier_versions(made: LastChange, control: Control) -> tuple[list[Firmware
             stuck.append(finding(_NO_WAY_BACK, f"the BMC does not list {new.component}", part=new.component))
         elif moved:
             versions.append(new.model_copy(update={"version": was, "package": None, "checksum": None}))
+        elif Flash.key_of(new) in written:
+            why = f"{new} is written and not yet in effect; roll it back once the node has booted"
+            stuck.append(finding(_NO_WAY_BACK, why, part=new.component))
     return versions, stuck
 
 

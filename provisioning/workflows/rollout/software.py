@@ -16,7 +16,7 @@ from provisioning.model.names import fold
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState, SoftwarePhase
 from provisioning.model.rollout import UNDER_WAY, Group, NodeDiff, RolloutNode, RolloutPlan, RolloutStage
-from provisioning.model.software import Installed, RoleInputs
+from provisioning.model.software import OWN_VALUE, Installed, RoleInputs
 from provisioning.rules import software, transitions
 from provisioning.rules.causes import finding
 from provisioning.rules.foreign_jobs import living_foreign_jobs
@@ -27,7 +27,7 @@ from provisioning.workflows.engine.timers import Timer
 from provisioning.workflows.failures import as_finding
 from provisioning.workflows.node.bmc_update.canaries import halts_of
 from provisioning.workflows.node.bmc_update.job_queue import make_way
-from provisioning.workflows.node.roles import REPORTED, changes_to, findings_of, tags_for
+from provisioning.workflows.node.roles import REPORTED, changes_to, findings_of, selected_by, tags_for
 from provisioning.workflows.node.task import NodeTask, Options
 from provisioning.workflows.playbooks.inventory import group_names
 from provisioning.workflows.playbooks.runs import (
@@ -45,13 +45,16 @@ if TYPE_CHECKING:
     from provisioning.workflows.rollout.task import RolloutTask
 
 
-def _is_outdated(journal: Journal, group: Group, roles: Sequence[RoleInputs], state: NodeState) -> bool:
+def _is_outdated(
+    journal: Journal, group: Group, own_values: str | None, roles: Sequence[RoleInputs], state: NodeState
+) -> bool:
     """The roles run from the files as they are, so an edit would reach a node without having met a canary."""
     planned = [each for each in group.changes if each.role]
     whole = {each.role for each in planned if str(each) in map(software.as_a_whole, roles)}
     due = (each for each in changes_to(journal, roles, state.roles) if each.role not in whole)
     is_asked_for = all(software.is_still_asked_for(each, roles) for each in planned)
-    return not (is_asked_for and set(map(str, due)) <= set(map(str, planned)))
+    is_the_same = own_values in (None, software.own_values(planned, roles))
+    return not (is_asked_for and is_the_same and set(map(str, due)) <= set(map(str, planned)))
 
 
 class SoftwareKind:
@@ -74,11 +77,15 @@ class SoftwareKind:
             WantedSoftware(context.site, playbooks_of(context.site)),
             set[str](),
         )
+        own_values = {}
+        for diff in (each for each in diffs if any(change.to == OWN_VALUE for change in each.changes)):
+            roles = wanted.roles(diff.node, context.journal.record(diff.node.name).state, fresh=False)
+            own_values[diff.node.name] = software.own_values(diff.changes, roles)
         for node in (each.node for each in diffs if halts):
             state = context.journal.record(node.name).state
             asked.update(*map(software.asked_for_by, wanted.roles(node, state, fresh=False)))
             asked.update(map(software.as_planned, wanted.packages(node, state, Installed({}))))
-        return plan.model_copy(update={"halted": tuple(sorted(asked & halts.keys()))})
+        return plan.model_copy(update={"halted": tuple(sorted(asked & halts.keys())), "own_values": own_values})
 
     def prepare(self, context: Context, plan: RolloutPlan) -> Options:
         journal, groups, present = context.journal, plan.group_by_node, context.journal.rollouts.present()
@@ -90,7 +97,13 @@ class SoftwareKind:
         outdated = [
             node.name
             for node, state in states.items()
-            if _is_outdated(journal, groups[node.name], runs.wanted.roles(node, state, fresh=False), state)
+            if _is_outdated(
+                journal,
+                groups[node.name],
+                plan.own_values.get(node.name),
+                runs.wanted.roles(node, state, fresh=False),
+                state,
+            )
         ]
         # Nodes that are under way must come to an end, or no other plan could begin.
         if outdated and not (present and is_resumed and present.names(*UNDER_WAY)):
@@ -117,19 +130,22 @@ class SoftwareUpdater:
     def _phase(self) -> SoftwarePhase | None:
         return self._task.state.maintenance.software_phase
 
-    def _is_outdated(self) -> bool:
-        return _is_outdated(self._task.journal, self._group, self._roles.wanted(), self._task.state)
+    def _is_outdated(self, roles: Sequence[RoleInputs]) -> bool:
+        """Once the change has begun, it is finished in spite of an edit to a role that it does not run."""
+        task = self._task
+        if not self.is_untouched():
+            roles = selected_by(roles, tags_for([each for each in roles if each.name in self._group.roles]))
+        return _is_outdated(task.journal, self._group, task.run.plan.own_values.get(task.node.name), roles, task.state)
 
     def _wanted(self) -> list[RoleInputs]:
-        task, roles = self._task, self._roles.wanted()
-        if _is_outdated(task.journal, self._group, roles, task.state):
+        if self._is_outdated(roles := self._roles.wanted()):
             found = finding("rollout.deferred" if self.is_untouched() else "software.not_applied", FILES_CHANGED)
             raise Halt(Failed([replace(found, advice="Make a new plan with `rackctl software plan`.")]))
         return roles
 
     def _goes_on_working(self) -> bool:
         """An edit of the site's files is no reason to fail, and so to drain, a node that runs jobs."""
-        return not self._group.drains and self._is_outdated()
+        return not self._group.drains and self._is_outdated(self._roles.wanted())
 
     def check(self) -> Outcome | None:
         if not self.is_untouched():
@@ -248,6 +264,12 @@ class SoftwareUpdater:
         said = (line for each in record.status.findings if each.cause in REPORTED for line in each.evidence)
         return [f"left unfinished: {', '.join(names)}", *said] if names else []
 
+    def _was_passed_over(self) -> bool:
+        """For an edit, or by the playbook as a whole, which leaves some nodes alone until they are drained."""
+        roles, found = self._roles.wanted(), self._task.record.status.findings
+        deferred_by = {each.part for each in found if each.cause == "configure.deferred"}
+        return self._is_outdated(roles) or not deferred_by <= {each.role for each in roles}
+
     def is_untouched(self) -> bool:
         return self._phase is None
 
@@ -255,6 +277,8 @@ class SoftwareUpdater:
         return False
 
     def record(self, entry: RolloutNode) -> RolloutNode:
+        if entry.stage in (RolloutStage.SOAKING, RolloutStage.DONE) and self._unfinished():
+            entry = replace(entry, is_untried=self._was_passed_over())
         if entry.stage is not RolloutStage.DONE:
             return entry
         task, left = self._task, self._unfinished()

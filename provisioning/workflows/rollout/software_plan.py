@@ -1,7 +1,7 @@
 """Reads what a node has over SSH, and compares it with what the roles ask for. It runs no playbook."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
@@ -14,14 +14,15 @@ from provisioning.model.hardware import Power
 from provisioning.model.host import Answers
 from provisioning.model.node import Node
 from provisioning.model.node_state import Record
-from provisioning.model.rollout import LastChange, NodeDiff, PlannedChange
-from provisioning.model.software import Installed, RoleInputs, WantedPackage, digest_of
+from provisioning.model.rollout import LastChange, NodeDiff, PlannedChange, RolloutPlan
+from provisioning.model.software import EVERYTHING, OWN_VALUE, Installed, RoleInputs, WantedPackage, digest_of
 from provisioning.model.status import CONFIGURE, State
 from provisioning.rules import lifecycle, software
 from provisioning.rules.causes import finding
 from provisioning.workflows.context import Context
 from provisioning.workflows.failures import as_finding
 from provisioning.workflows.node.roles import changes_to
+from provisioning.workflows.playbooks.runs import playbooks_of
 from provisioning.workflows.playbooks.wanted import WantedSoftware
 
 UPDATING_ROLE = "base"
@@ -40,6 +41,17 @@ def package_changes(
         role = next(each for each in roles if each.role == package.role)
         if change := software.package_change(package, installed, role):
             yield role, change
+
+
+def unlisted_changes(context: Context, plan: RolloutPlan) -> Iterator[str]:
+    """A role that a node has no fingerprint of is planned as a whole, and brings each of its inputs."""
+    if plan.kind != "software":
+        return
+    wanted, groups = WantedSoftware(context.site, playbooks_of(context.site)), plan.group_by_node
+    for node in (each for each in context.site.nodes if each.name in groups):
+        planned = {each.component for each in groups[node.name].changes}
+        for role in wanted.roles(node, context.journal.record(node.name).state, fresh=False):
+            yield from software.asked_for_by(role) if f"{role.name}: {EVERYTHING}" in planned else ()
 
 
 class SoftwareReader:
@@ -103,11 +115,16 @@ class SoftwareReader:
         is_out = bool(state.maintenance.failure or state.maintenance.drained)
         drains = is_out or is_deferred or any(each.activation == "reboot" for each in changes)
         profile, seen = self._context.site.profile_of(node), self._journal.versions.get(node.name)
+        restored = {
+            each.name
+            for each in behind
+            if state.maintenance.failure and self._journal.role_inputs.get(each.fingerprint)
+        }
         return NodeDiff(
             node,
             (profile and profile.model) or (seen and seen.model) or "unknown",
             Power.ON,
-            tuple(_with_undoing_marked(each, self._made.get(node.name)) for each in dict.fromkeys(changes)),
+            tuple(_with_undoing_marked(each, self._made.get(node.name), restored) for each in dict.fromkeys(changes)),
             reboots=int(drains and bool(due)),
             unfixable=held_back,
             roles=tuple(due),
@@ -125,9 +142,14 @@ def _obstacle(record: Record) -> Finding | None:
     return finding("rollout.deferred", "it is held, and the playbook passes over it") if is_held else None
 
 
-def _with_undoing_marked(change: PlannedChange, made: LastChange | None) -> PlannedChange:
+def _with_undoing_marked(
+    change: PlannedChange, made: LastChange | None, restored: Container[str | None]
+) -> PlannedChange:
+    """The `restored` roles have inputs that they have run with before. Only that tells a node's own values apart."""
     earlier = (each for each in (made.changes if made else ()) if each.component == change.component)
-    return change.model_copy(update={"undoes": any(each.was == change.to != each.to for each in earlier)})
+    is_other = change.to == OWN_VALUE and change.role in restored
+    undoes = any(each.was == change.to and (is_other or each.to != change.to) for each in earlier)
+    return change.model_copy(update={"undoes": undoes})
 
 
 def read_software(

@@ -161,7 +161,7 @@ class RolloutTask(NodeTask):
     def _record_failure(self, found: Sequence[Finding]) -> None:
         if self.in_service and (seen := bmc_troubles(found, self.context.clock.monotonic())):
             record_observation(self.context, self.node, Source.BMC, seen)
-        self.change(transitions.failed_in_rollout, found)
+        self.change(transitions.failed_in_rollout, found, is_half_changed=self.entry.step in _BEFORE_ANY_CHANGE)
         add_to_notes(self.journal, self.node.name, change=self._failed_change())
         rollout = self.journal.rollouts.present()
         if rollout and (reason := reason_to_halt(rollout, self.entry, self.run.policy)):
@@ -355,7 +355,7 @@ def _resume(task: RolloutTask) -> Outcome:
 
 def _soak(task: RolloutTask) -> Outcome:
     """A canary goes back to work, and is then judged again."""
-    if not (task.is_canary and task.in_service) or task.state.drained:
+    if not (task.is_canary and task.in_service) or task.state.drained or task.entry.is_untried:
         return Done()
     entry = task.journal.rollouts.node(task.node.name)
     end = (entry.since if entry else 0) + task.run.policy.soak

@@ -3,25 +3,28 @@
 from dataclasses import replace
 
 from provisioning.drivers.schedulers.base import SchedulerError
+from provisioning.model.changes import Flash
 from provisioning.model.findings import any_blocks
+from provisioning.model.jobs import JobKind
 from provisioning.model.names import is_retired
 from provisioning.model.node import Node
+from provisioning.model.node_state import BmcUpdate
 from provisioning.model.rollout import UNDER_WAY, RolloutNode, RolloutStage
 from provisioning.rules import lifecycle, transitions, waves
 from provisioning.rules.causes import finding
-from provisioning.rules.lifecycle import Operation
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.executor import Executor
 from provisioning.workflows.engine.outcomes import Wait
 from provisioning.workflows.node.locks import CHANGED_MEANWHILE
 from provisioning.workflows.node.state import change
 from provisioning.workflows.rollout.budget import no_budget, read_availability
+from provisioning.workflows.rollout.planning import refusal_to_join
 from provisioning.workflows.rollout.task import RolloutRun, RolloutTask
 
 
-def _had_a_fault(entry: RolloutNode) -> bool:
-    """A node on which a role is unfinished has tried all that the others will get."""
-    return any_blocks(each for each in entry.findings if each.cause != "software.unfinished")
+def _proves_nothing(entry: RolloutNode) -> bool:
+    """A node on which a role has run, and left a part for a drain, has tried all that the others will get."""
+    return entry.is_untried or any_blocks(each for each in entry.findings if each.cause != "software.unfinished")
 
 
 class WaveScheduler:
@@ -62,7 +65,7 @@ class WaveScheduler:
 
     def _start_next(self, nodes: tuple[RolloutNode, ...]) -> bool:
         candidates = [
-            replace(self._candidates[each.name], stage=each.stage, wave=each.wave, is_unfit=_had_a_fault(each))
+            replace(self._candidates[each.name], stage=each.stage, wave=each.wave, is_unfit=_proves_nothing(each))
             for each in nodes
         ]
         try:
@@ -82,7 +85,7 @@ class WaveScheduler:
         is_leased = bool(journal.lease([name]))
         with journal.transaction():
             record, entry = journal.record(name), self._record.node(name)
-            refusal = lifecycle.refusal(self._nodes[name], record, Operation.ROLL_OUT)
+            refusal = refusal_to_join(self._run.plan.kind, self._nodes[name], record)
             refusal = refusal or (None if is_leased else CHANGED_MEANWHILE)
             reason = refusal and refusal.reason
             if reason is None and lifecycle.runs_its_system(record) != self._groups[name].in_service:
@@ -92,12 +95,20 @@ class WaveScheduler:
                 deferred = finding("rollout.deferred", reason)
                 self._record.set_node(RolloutNode(name, RolloutStage.DEFERRED, findings=(deferred,)))
             elif is_wanted:
-                change(journal, name, transitions.rollout_joined, is_for_software=self._run.plan.kind == "software")
+                is_software, wants = self._run.plan.kind == "software", self._wants(name, record.state.bmc_update)
+                change(journal, name, transitions.rollout_joined, is_for_software=is_software, wants_staged=wants)
                 self._record.set_node(entry := RolloutNode(name, RolloutStage.WORKING, wave))
                 self._add_task(entry)
                 return
         if is_leased:
             journal.end_lease(name)
+
+    def _wants(self, name: str, staged: BmcUpdate) -> bool:
+        """Whether the plan goes on with what an earlier one has sent to the node's BMC."""
+        plan, group = self._run.plan, self._groups[name]
+        packages = set(map(Flash.key_of, plan.packages.get(group.profile, ())))
+        flashes = {key for key, each in staged.cycle.items() if each.job_kind is JobKind.FIRMWARE}
+        return bool(group.changes) and plan.kind != "rollback" and flashes <= packages
 
     def _add_task(self, entry: RolloutNode) -> None:
         node, group = self._nodes[entry.name], self._groups[entry.name]

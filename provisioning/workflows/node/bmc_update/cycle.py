@@ -146,7 +146,7 @@ def _give_up(task: NodeTask, found: list[Finding]) -> Wait:
 
 def _withdraw(task: NodeTask) -> Outcome:
     failure = task.updates.progress.failure
-    return withdraw_staged_jobs(task) or Failed(failure)
+    return withdraw_staged_jobs(task) or (Failed(failure) if failure else Wait(0, "withdrawing its jobs"))
 
 
 def _stop(task: NodeTask) -> Outcome:

@@ -38,8 +38,9 @@ def fetch_packages(context: Context, baseline: Iterable[FirmwareVersion]) -> Pac
     # Not the context's event: one bad package stops the other downloads, and `doctor` still goes on.
     downloads, stop = site.state_folder / "packages", threading.Event()
     files = in_parallel(lambda each: checked_file(each, site.folder, downloads, stop), wanted, _DOWNLOADS_AT_ONCE, stop)
-    for each in wanted:
-        context.journal.rollouts.packages.set(str(each.checksum or each.package), each)
+    for name, profile in site.profiles.items():
+        for each in (each for each in profile.firmware if each in wanted):
+            context.journal.rollouts.keep_package(name, each)
     return dict(zip(wanted, files, strict=True))
 
 
