@@ -111,6 +111,13 @@ def test_every_member_is_checked_before_the_install_and_after_it(start_lab):
     assert (lab.up().status, {state for _, state, _ in lab.tickets()}) == (0, {"closed"})
 
 
+def test_a_member_that_all_have_lost_is_one_ticket_about_the_switch(start_lab):
+    lab = start_lab(nodes=3, bonded=True, skips_waits=True)
+    for name, server in lab.floor.servers.items():
+        lab.inject(name, "bond.member_down", server.build.second_port)
+    assert (lab.up().causes("gpu002"), [cause for _, _, cause in lab.tickets()]) == (["switch.down"], ["switch.down"])
+
+
 def test_an_address_that_cannot_be_set_stops_up_before_it_starts(start_lab):
     lab = start_lab(nodes=3, bonded=True)
     for old, new in (("127.21.1.1", ""), ("127.21.1.2", "127.21.0.1"), ("127.21.1.3", "127.20.1.99")):

@@ -45,6 +45,26 @@ def test_killed_at_every_step_boundary_and_around_every_write(start_lab, tmp_pat
     assert set(expected) <= set(points.read_text().splitlines())
 
 
+@pytest.mark.slow
+def test_a_bond_and_a_mirror_are_built_whole_however_often_it_is_killed(start_lab, tmp_path):
+    lab = start_lab(heads=1, bonded=True, new_maas=True, speed=600)
+    (points := tmp_path / "points").touch()
+    program = (Path(__file__).with_name("die_at_each_point.py"), points)
+
+    for command in (("maas", "setup"), ("up",)):
+        runs = (lab.run(*command, "--yes", program=program) for _ in range(300))
+        result = next(each for each in runs if each.status != -signal.SIGKILL)
+        assert result.status == 0, result.out
+
+    assert_the_usual_end(lab, result, {})
+    system, reached = lab.server("head01").system, points.read_text()
+    assert (bool(system.mirror), [each.name for each in system.devices if each.address]) == (
+        True,
+        ["bond0", "bond0.100"],
+    )
+    assert [each for each in ("ipranges/", "raids/", "create_bond") if each not in reached] == []
+
+
 @pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_killed_at_random_moments(start_lab, seed):
     chance, faulty = random.Random(seed), {"gpu003": "link.down"}

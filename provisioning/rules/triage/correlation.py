@@ -146,6 +146,12 @@ def _switches(cases: Sequence[Case]) -> Iterator[Swap]:
                 line += " on its boot port, but another port has: check boot.ports, then the switch"
             for case in (each for each in members if each.own("link.down")):
                 yield _shared(case, case.own("link.down"), cause, f"switch {switch}", line)
+        elif _all_show(members, lambda each: bool(each.parts_with("bond.member_down")), can_tell):
+            line = f"every node on the switch {switch} has lost a member of its bond, so it or its partner is down"
+            for case in (each for each in members if each.own("bond.member_down")):
+                yield _shared(
+                    case, case.own("bond.member_down"), "switch.down", f"switch {switch} or its partner", line
+                )
 
 
 def _power_feeds(cases: Sequence[Case]) -> Iterator[Swap]:
