@@ -18,6 +18,7 @@ from provisioning.cli import (
     fabric,
     health,
     init,
+    job,
     lab,
     maas,
     reimage,
@@ -52,6 +53,7 @@ _SECTIONS: dict[str, tuple[click.Command, ...]] = {
     "Keep the records": (site.site,),
     "Roll out": (rollouts.bios, rollouts.firmware, rollouts.software),
     "Prove": (health.health, health.burn_in, health.explain, fabric.fabric),
+    "Training jobs": (job.job,),
 }
 
 

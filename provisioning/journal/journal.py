@@ -34,6 +34,7 @@ from provisioning.model.software import RecordedInputs
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.support import Collection
 from provisioning.model.tickets import CaseNotes
+from provisioning.model.training import WatchedJob
 from provisioning.model.triage import Entry, ObservedVersions, PartsInventory, Timeline, TriageSnapshot
 
 __all__ = ["Journal", "SiteLease"]
@@ -84,6 +85,7 @@ class Journal:
         self.fabric_history = Documents(self._database, FabricHistory, "fabric_memory")
         self.scheduler_readings = Documents(self._database, SchedulerReading, "scheduler_state")
         self.served_vlans = Documents(self._database, ServedVlans, "served_vlans")
+        self.jobs = Documents(self._database, WatchedJob, "training_job")
         self.role_inputs = Documents(self._database, RecordedInputs, "role_inputs")
         """By fingerprint."""
         self.watch = WatchRecords(self._database)

@@ -7,10 +7,19 @@ from dataclasses import replace
 from statistics import median
 from typing import TYPE_CHECKING
 
-from provisioning.model.findings import Finding, any_blocks
+from provisioning.model.findings import any_blocks
 from provisioning.model.names import fold
 from provisioning.model.verdicts import Fit, NodeHealth, SiteHealth
-from provisioning.report.terminal import Document, Output, findings_json, grouped, per_node, table, values_of
+from provisioning.report.terminal import (
+    Document,
+    Output,
+    findings_json,
+    grouped,
+    per_node,
+    table,
+    unattributed,
+    values_of,
+)
 
 if TYPE_CHECKING:
     from provisioning.workflows.health.burn_in import BurnInPlan
@@ -35,7 +44,7 @@ def verdicts(health: SiteHealth) -> Output:
     groups = grouped((each.name, (each.fit, each.reason)) for each in in_order)
     rows = [(len(names), fit, fold(names), reason) for (fit, reason), names in groups.items()]
     above = [*table([("COUNT", "FIT", "NODES", ""), *rows]), *_speeds(health)]
-    above += [line for each in health.findings for line in _unattributed(each, ": the site")]
+    above += [line for each in health.findings for line in unattributed(each, ": the site")]
     counts = Counter(each.fit for each in health.nodes)
     total = f"{counts[Fit.YES]} fit to train, {counts[Fit.NO]} not, {counts[Fit.UNKNOWN]} unknown."
     return _output(health, above, ["", total])
@@ -67,15 +76,10 @@ def _speeds(health: SiteHealth) -> list[str]:
     return ["", *table([("SPEED", "MEDIAN", "LOWEST"), *rows])] if rows else []
 
 
-def _unattributed(found: Finding, whose: str = "") -> list[str]:
-    heading = f"{found.severity}: {found.cause}{f' at {found.part}' if found.part else ''}{whose}"
-    return ["", heading, *(f"    {line}" for line in found.evidence), f"    Next: {found.advice}"]
-
-
 def explanation(result: Explanation) -> Output:
     verdict = {Fit.YES: "shows no fault", Fit.NO: "shows a fault", Fit.UNKNOWN: "cannot be judged in full"}
     lines = [f"This {result.kind} output {verdict[Fit.given(result.findings)]}."]
-    lines += [line for each in result.findings for line in _unattributed(each)]
+    lines += [line for each in result.findings for line in unattributed(each)]
     return Output({"kind": result.kind, "findings": findings_json(result.findings)}, lines, any_blocks(result.findings))
 
 

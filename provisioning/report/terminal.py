@@ -93,3 +93,8 @@ def finding_lines(findings: Mapping[str, Sequence[Finding]]) -> list[str]:
         lines += [f"    {' '.join(line.split())}" for line in shown]
         lines.append(f"    Next: {next(iter(members.values())).advice.replace('NODE', names)}")
     return lines
+
+
+def unattributed(found: Finding, whose: str = "") -> list[str]:
+    heading = f"{found.severity}: {found.cause}{f' at {found.part}' if found.part else ''}{whose}"
+    return ["", heading, *(f"    {line}" for line in found.evidence), f"    Next: {found.advice}"]

@@ -378,6 +378,15 @@ class Watch(Section):
     keep_days: float = Field(default=90, ge=1)
 
 
+class Jobs(Section):
+    interval: Seconds = 10
+    stall_after: Seconds = 900
+    """Longer than NCCL's own timeout, after which the flight recorder writes its dumps."""
+    most_restarts: PositiveInt = 3
+    """Without progress."""
+    timeout: Seconds = 300
+
+
 class Settings(Section):
     sheet: str = "nodes.csv"
     columns: dict[str, str] = Field(default_factory=dict)
@@ -397,6 +406,7 @@ class Settings(Section):
     health: Health = Health()
     burn_in: BurnIn = BurnIn()
     watch: Watch = Watch()
+    jobs: Jobs = Jobs()
     fabric: FabricSettings = FabricSettings()
     triage: Triage = Triage()
     tickets: Tickets = Tickets()

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from provisioning.drivers.redfish.control import Control
     from provisioning.drivers.redfish.session import Session
     from provisioning.drivers.redfish.transport import BmcAccess
+    from provisioning.drivers.schedulers.slurm_jobs import SlurmJobs
     from provisioning.drivers.ssh.client import SshClient
 
 _TIMEOUTS_FOR_A_CHANGE = 3
@@ -135,6 +136,14 @@ class Context:
         if scheduler and self.site.state_folder.exists() and (former := self.journal.names.former()):
             return WithFormerNames(scheduler, former, {node.name for node in self.site.nodes})
         return scheduler
+
+    @cached_property
+    def slurm_jobs(self) -> SlurmJobs:
+        from provisioning.drivers.schedulers.slurm_jobs import SlurmJobs
+
+        if not (settings := self.settings.scheduler).slurm:
+            raise RackctlError("To find a job by its id, site.yml needs `scheduler: {slurm: true}`. Or name its files.")
+        return SlurmJobs(shlex.split(settings.via or ""), self.site.folder, settings.timeout)
 
     def plain_scheduler(self) -> Scheduler | None:
         """It knows nothing of renamed nodes."""

@@ -1,7 +1,9 @@
 """Recognises a tool's output by its content, and judges it. A paste may hold that of several tools."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import IO, Any
 
 from provisioning.checks.bandwidth import NCCL_TESTS
@@ -15,12 +17,16 @@ from provisioning.checks.kernel.wrapping import cut_by_a_pager, unwrapped
 from provisioning.checks.registry import FORMATS
 from provisioning.checks.text import host_by_host, plain, quoted, with_zeros, without_hosts, without_prefixes
 from provisioning.drivers.pasted_text import read_blocks
+from provisioning.drivers.training import files as job_files
 from provisioning.model.errors import RackctlError
 from provisioning.model.findings import Finding, merge
 from provisioning.model.profile import Profile
+from provisioning.rules.training.verdict import judge_job
 
 _MOST_KEPT = 8 * 2**20
 KERNEL_LOG = "dmesg"
+_OF_A_JOB = re.compile(r"\b(?:[Rr]ank ?\d|loss|srun|slurmstepd|torch|CUDA|NCCL|deepspeed|sigkill_handler)|Assertion `")
+"""Any program's log can have a step or a traceback."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,10 @@ def explain(stream: IO[bytes], name: str, profile: Profile | None = None) -> Exp
     log = kernel_log.parse(unwrapped(map(start.keep, read_blocks(stream, name))))
     tools, text = _tools_in(start)
     kind = tools[0].kind if tools else _kind_of_log(log, start)
+    if kind is None and (of_a_job := _of_a_job(stream, name, start)):
+        return of_a_job
     if kind is None:
-        kinds = ", ".join(dict.fromkeys([KERNEL_LOG, *OTHER_LOGS, *(each.kind for each in FORMATS)]))
+        kinds = ", ".join(dict.fromkeys([KERNEL_LOG, *OTHER_LOGS, *(each.kind for each in FORMATS), *job_files.KINDS]))
         what = "is not output that rackctl knows" if any(map(str.strip, start.blocks)) else "is empty"
         raise RackctlError(f"{name} {what}, so nothing was judged. Give it the output of one of: {kinds}.")
     if NCCL_TESTS in tools:
@@ -47,6 +55,23 @@ def explain(stream: IO[bytes], name: str, profile: Profile | None = None) -> Exp
     if line := cut_by_a_pager(start.blocks[0]):
         found.append(CHECK_UNREADABLE("a pager has cut the lines short; use --no-pager", quoted(line)))
     return Explanation(kind, merge(found))
+
+
+def _of_a_job(stream: IO[bytes], name: str, start: "_Start") -> Explanation | None:
+    """A file is read again, whole. Of a pipe, only the start is left."""
+    is_a_file = stream.seekable() and Path(name).is_file()
+    files = job_files.JobFiles([Path(name)] if is_a_file else [])
+    if not is_a_file:
+        files.read_text(iter(start.blocks), Path(name))
+    evidence = files.read()
+    if not evidence.kinds or (set(evidence.kinds) == {job_files.LOG} and not any(map(_OF_A_JOB.search, start.blocks))):
+        return None
+    cut = (
+        [CHECK_UNREADABLE("a pipe this long was not read to its end; name the file")]
+        if start.is_cut and not is_a_file
+        else []
+    )
+    return Explanation(next(iter(evidence.kinds)), (*judge_job(evidence).findings, *cut))
 
 
 def _tools_in(start: "_Start") -> tuple[list[Format[Any]], str]:

@@ -1,0 +1,291 @@
+"""What the files of a training job show, and the verdict on its failure."""
+
+from array import array
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from provisioning.model.findings import Findings
+
+
+class FailureClass(StrEnum):
+    HARDWARE = auto()
+    SOFTWARE = auto()
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A process of the job, as far as it is known."""
+
+    rank: int | None = None
+    """The global one."""
+    host: str | None = None
+    pid: int | None = None
+
+    def __str__(self) -> str:
+        who = f"rank {self.rank}" if self.rank is not None else f"process {self.pid}" if self.pid else None
+        return " on ".join(filter(None, (who, self.host))) or "a rank that is not named"
+
+
+class Symptom(StrEnum):
+    """What a line of a log says."""
+
+    ECC = auto()
+    NODE_LOST = auto()
+    HOST_OOM = auto()
+    ASSERTION = auto()
+    GPU_OOM = auto()
+    MISMATCH = auto()
+    GPU_ERROR = auto()
+    STORAGE = auto()
+    PYTHON_ERROR = auto()
+    NAN = auto()
+    KILLED = auto()
+    CRASHED = auto()
+    TRANSPORT = auto()
+    NCCL_ERROR = auto()
+    DESYNC = auto()
+    UNKILLABLE = auto()
+    WAITED = auto()
+    PEER_GONE = auto()
+    EXITED = auto()
+    """A launcher says that a process has ended badly, and not why."""
+    STOPPED = auto()
+    """From outside: a cancel, a requeue or the time limit."""
+
+
+@dataclass(frozen=True)
+class LogEvent:
+    symptom: Symptom
+    worker: Worker
+    line: str
+    source: str
+    """The file and the line's number."""
+    at: int | None = None
+    """In seconds of its year, since glog names none."""
+    other: Worker | None = None
+    """The other end of a connection, or the rank that it differs from."""
+    operation: tuple[str, ...] = ()
+    """The sequence number, and then what tells one collective from another."""
+    other_operation: tuple[str, ...] = ()
+    is_outlived: bool = False
+    """The job made further steps after it."""
+
+
+@dataclass(frozen=True)
+class Collective:
+    number: int
+    operation: str
+    """With its sizes, for those that must be the same on every rank."""
+
+
+@dataclass(frozen=True)
+class GroupState:
+    """One rank's part in a process group. Send and receive are left out."""
+
+    waits_in: Collective | None
+    last_enqueued: int
+    last_finished: int
+    numbers: "array[int]"
+    enqueued_at: "array[int]"
+    """In nanoseconds, for each of `numbers`."""
+
+
+@dataclass(frozen=True)
+class Dump:
+    """What the flight recorder of one rank held."""
+
+    rank: int
+    members: Mapping[str, tuple[int, ...]]
+    """By the group's name, where the dump lists them."""
+    groups: Mapping[str, GroupState]
+    is_waiting: bool
+    """In any operation, a send or a receive too."""
+    completed: frozenset[int]
+    """The last finished number of each group, which the dump does not name."""
+    newest: float
+    """The time of its last entry, or else of its file."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Of a process's main thread."""
+
+    worker: Worker
+    frames: tuple[str, ...]
+    """The innermost first, each as `function (file:line)`."""
+
+
+@dataclass(frozen=True)
+class ProcessState:
+    worker: Worker
+    state: str
+    """The kernel's letter, such as R, S, D or T."""
+    line: str
+
+
+@dataclass(frozen=True)
+class RasReport:
+    missing: tuple[Worker, ...]
+    counts: tuple[str, ...]
+    """Of the communicators whose ranks differ. Two reports with the same ones show a hang."""
+    behind: tuple[Worker, ...]
+
+
+@dataclass(frozen=True)
+class Straggler:
+    worker: Worker
+    evidence: tuple[str, ...]
+
+
+@dataclass
+class JobEvidence:
+    """Of one attempt."""
+
+    events: list[LogEvent] = field(default_factory=list)
+    dumps: dict[int, Dump] = field(default_factory=dict)
+    unread_ranks: set[int] = field(default_factory=set)
+    """Those whose dumps are damaged."""
+    stacks: list[Stack] = field(default_factory=list)
+    processes: list[ProcessState] = field(default_factory=list)
+    refused_stacks: set[int] = field(default_factory=set)
+    """The processes that py-spy could not stop."""
+    ras: list[RasReport] = field(default_factory=list)
+    stragglers: list[Straggler] = field(default_factory=list)
+    placed: set[Worker] = field(default_factory=set)
+    """Each links two or three of a rank, a host and a process."""
+    world_size: int | None = None
+    silent: dict[Worker, str] = field(default_factory=dict)
+    """Those that did not log a line that all the others did, with that line."""
+    last_step: int | None = None
+    attempts: int = 1
+    has_gone_on: bool = False
+    """A later attempt has not failed."""
+    kinds: dict[str, int] = field(default_factory=dict)
+    """How many files of each kind were read."""
+    unread: list[str] = field(default_factory=list)
+    """Files that are damaged, each with the reason."""
+
+
+@dataclass(frozen=True)
+class JobVerdict:
+    failure_class: FailureClass = FailureClass.UNKNOWN
+    culprits: tuple[Worker, ...] = ()
+    """Where the evidence proves that the trouble began. That is not always a node to drain."""
+    suspects: tuple[Worker, ...] = ()
+    findings: Findings = ()
+    """The first is the cause."""
+    first_error: str | None = None
+    last_step: int | None = None
+
+    @property
+    def faulty_hosts(self) -> list[str]:
+        hosts = (each.host for each in self.culprits if each.host and self.failure_class is FailureClass.HARDWARE)
+        return list(dict.fromkeys(hosts))
+
+
+class JobState(StrEnum):
+    PENDING = auto()
+    RUNNING = auto()
+    ENDING = auto()
+    """Its processes are being ended, or it is suspended."""
+    FAILED = auto()
+    COMPLETED = auto()
+    ENDED = auto()
+    """It was cancelled, or reached its time limit."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """As the scheduler shows it. Its name, comment and paths are its owner's text."""
+
+    id: str
+    state: JobState
+    state_name: str
+    user: str = ""
+    uid: int = 0
+    name: str = ""
+    comment: str = ""
+    attempt: int = 0
+    nodes: tuple[str, ...] = ()
+    required_nodes: tuple[str, ...] = ()
+    excluded_nodes: tuple[str, ...] = ()
+    may_requeue: bool = True
+    is_held: bool = False
+    reason: str = ""
+    started_at: float | None = None
+    ended_at: float | None = None
+    folder: str = ""
+    logs: tuple[str, ...] = ()
+
+    def dump_folder(self, attempt: int) -> str:
+        """Where the recommended settings have the flight recorder write."""
+        return f"{self.folder}/flight-recorder-{self.id}/attempt-{attempt}"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A place in a log that a new attempt may append to, or write anew."""
+
+    size: int = 0
+    digest: str = ""
+    """Of the bytes just before it."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Of one attempt, as it was seen from outside."""
+
+    attempt: int
+    started_at: float
+    nodes: tuple[str, ...] = ()
+    first_step: int | None = None
+    first_at: float | None = None
+    last_step: int | None = None
+    last_at: float | None = None
+    wrote_at: float = 0
+    """When its log last grew, or it was last found to be at work."""
+    log_size: int = 0
+    longest_quiet: float = 0
+
+
+@dataclass(frozen=True)
+class Interruption:
+    attempt: int
+    at: float
+    verdict: JobVerdict
+    nodes: tuple[str, ...] = ()
+    drained: tuple[str, ...] = ()
+    outcome: str = ""
+    """What was done about it, in words."""
+
+    @property
+    def cause(self) -> str:
+        return self.verdict.findings[0].cause
+
+
+class Requeue(StrEnum):
+    """How far rackctl has come with one."""
+
+    ORDERED = auto()
+    HELD = auto()
+    RELEASED = auto()
+
+
+@dataclass(frozen=True)
+class WatchedJob:
+    id: str
+    user: str = ""
+    name: str = ""
+    attempts: tuple[Progress, ...] = ()
+    interruptions: tuple[Interruption, ...] = ()
+    marks: Mapping[str, Mark] = field(default_factory=dict)
+    """Where the present attempt begins in each log."""
+    requeue: Requeue | None = None
+    avoided: tuple[str, ...] = ()
+    """The nodes that the next attempt is to do without."""
+    ended_at: float | None = None
+    end: str = ""
+    """Why it is no longer followed, in words."""
+    has_failed: bool = False
