@@ -3,9 +3,11 @@
 import json
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
+from roles.rackctl.module_utils.reports import reported
 from tests.harness import BIN, rackctl
 
 
@@ -189,3 +191,13 @@ def test_what_is_not_this_running_server_is_not_adopted(running):
     lab.record().status = "Deployed"
     lab.do(lab.server().power_off)
     assert refused() == ["node.not_running"]
+
+
+def test_a_module_can_both_defer_and_ask_for_attention(running):
+    said = reported(SimpleNamespace(warn=print), ["a drive has failed"], ["move the pool"])
+    running.play_locally({"debug": {"msg": said["msg"]}})
+    findings = running.run("configure", "gpu001", "--yes").nodes["gpu001"]["findings"]
+    assert {each["cause"]: each["evidence"] for each in findings if each["cause"].startswith("configure.")} == {
+        "configure.attention": ["a drive has failed"],
+        "configure.deferred": ["move the pool"],
+    }

@@ -22,6 +22,7 @@ _TAG = re.compile(r"(?<=for the tag) ['\"].*['\"]")
 ROLL_CALL = "Reach the end of the playbook"
 _SHARED_ROLE = "rackctl"
 _IS_DEFERRED = {"Needs a drained node: ": True, "Needs attention: ": False}
+_REPORT = re.compile(f"(?:^|\\n)({'|'.join(_IS_DEFERRED)})")
 
 
 class Events:
@@ -71,10 +72,11 @@ class Events:
         # The shared role works for the one that included it, and arguments are validated whatever the tags.
         if task.get("role") != _SHARED_ROLE and not str(task.get("task_action")).endswith("validate_argument_spec"):
             self._roles[host].append(task.get("role"))
-        for prefix, is_deferred in _IS_DEFERRED.items():
-            if isinstance(message := result.get("msg"), str) and message.startswith(prefix):
-                text = shortened(self._redacted(message.removeprefix(prefix)))
-                self._reports[host].append(Report(self._roles[host][-1], text, is_deferred))
+        if isinstance(message := result.get("msg"), str) and message.startswith(tuple(_IS_DEFERRED)):
+            pieces = _REPORT.split(message)
+            for prefix, text in zip(pieces[1::2], pieces[2::2], strict=True):
+                text = shortened(self._redacted(text))
+                self._reports[host].append(Report(self._roles[host][-1], text, _IS_DEFERRED[prefix]))
 
     def result(self, host: str, status: str) -> HostResult:
         return replace(

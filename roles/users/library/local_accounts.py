@@ -11,7 +11,7 @@ from ansible.module_utils.account_plan import Refusal, make_plan, mistakes, read
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.home_folders import make_homes
 from ansible.module_utils.host_accounts import read_host
-from ansible.module_utils.reports import attention, deferred
+from ansible.module_utils.reports import reported
 from ansible.module_utils.text_files import read_text, write_text
 
 DOCUMENTATION = """
@@ -91,7 +91,7 @@ def main() -> None:
         module.fail_json(msg=f"{refusal}.", changed=bool(plan.commands or access.done))
     made, troubles = make_homes(_homes(present), module.check_mode)
     done = [*(" ".join(each) for each in plan.commands), *access.done, *made]
-    said = attention(module, *plan.troubles, *access.troubles, *troubles) | deferred(module, *plan.left)
+    said = reported(module, [*plan.troubles, *access.troubles, *troubles], plan.left)
     module.exit_json(changed=bool(done), done=done, **said)
 
 
