@@ -82,7 +82,7 @@ def test_a_node_is_configured_and_probed(site):
     asked = registry.commands([node_exporter.ANSWERS], Profile())
     outputs = Context(site).ssh.run("127.0.0.1", None, asked).outputs
     assert registry.read([node_exporter.ANSWERS], outputs)[node_exporter.ANSWERS] is True
-    assert facts.os_release in ("debian 12", "ubuntu 22.04")
+    assert facts.os_release in ("debian 12", "ubuntu 22.04", "ubuntu 24.04")
     assert abs(facts.clock_ahead_seconds) < 2
     assert facts.disks is not None
     assert "not found" in facts.unreadable["cloud_init"]

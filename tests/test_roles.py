@@ -12,6 +12,7 @@ from tests.harness import BIN, CHECKOUT, need_a_service
 ROLES = sorted(path.name for path in (CHECKOUT / "roles").iterdir())
 BMC_ROLES = ("bios", "firmware")
 REHEARSAL = "provisioning/lab/playbooks/rehearse.yml"
+PROFILE = {"gpus": {"count": 8}, "infiniband_ports": {"count": 8}, "data_drives": {"count": 8, "min_gb": 3000}}
 
 
 def load(path):
@@ -49,10 +50,9 @@ def test_the_lab_rehearses_the_roles_that_the_playbook_runs():
     assert [each["role"] for each in real] == [each["role"] for each in rehearsed]
 
 
-def on_jammy(folder, expressions, **variables):
+def on_ubuntu(folder, expressions, **variables):
     """Evaluates with every role's variables, after their specs have validated them."""
     need_a_service()
-    profile = {"gpus": {"count": 8}, "infiniband_ports": {"count": 8}, "data_drives": {"count": 8, "min_gb": 3000}}
     values = "{{ {" + ", ".join(f"{json.dumps(each)}: {each}" for each in expressions) + "} | to_json }}"
     play = load(REHEARSAL)[0] | {
         "hosts": "localhost",
@@ -61,7 +61,7 @@ def on_jammy(folder, expressions, **variables):
     }
     (folder / "play.yml").write_text(json.dumps([play]))
     done = subprocess.run(
-        [BIN / "ansible-playbook", "-i,", "-e", json.dumps({"rackctl_profile": profile} | variables), "play.yml"],
+        [BIN / "ansible-playbook", "-i,", "-e", json.dumps({"rackctl_profile": PROFILE} | variables), "play.yml"],
         cwd=folder,
         env=os.environ | {"ANSIBLE_ROLES_PATH": str(CHECKOUT / "roles")},
         input="",
@@ -108,14 +108,31 @@ AN_OLDER_BRANCH = {
 NO_POOL_OR_GPU = {"docker_data_root": "/var/lib/docker", "docker_settings.runtimes": {}, "dcgm_exporter_gpus": 0}
 
 
+NOBLE = {"rackctl_profile": PROFILE | {"system": {"release": "24.04"}}}
+ON_NOBLE = {
+    "nvidia_driver_repository": f"https://{CUDA}".replace("2204", "2404"),
+    "dcgm_exporter_key": f"https://{CUDA}/3bf863cc.pub".replace("2204", "2404"),
+    "infiniband_doca_repository": f"https://{DOCA}".replace("22.04", "24.04"),
+    "infiniband_inbox_packages[-1]": "linux-modules-extra-6.8.0-88-generic",
+    "boot_kernel_packages": ["linux-modules", "linux-image", "linux-modules-extra", "linux-headers"],
+    "docker_suite": "noble stable",
+    "node_exporter_version": "1.7.0",
+    "[zfs_versions, cache_versions, monitoring_versions] | selectattr('noble') | length": 3,
+}
+LINUX_7 = NOBLE | dict.fromkeys(("boot_kernel_version", "rackctl_kernel"), "7.0.0-28-generic")
+WITHOUT_EXTRA_MODULES = {"(boot_kernel_packages + infiniband_inbox_packages) | select('search', 'extra') | list": []}
+
+
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [
         ({}, AS_SHIPPED),
+        (NOBLE, ON_NOBLE),
+        (LINUX_7, WITHOUT_EXTRA_MODULES),
         ({"rackctl_cache_host": "192.0.2.3"}, THROUGH_A_CACHE),
         ({"nvidia_driver_version": "570.172.08"}, AN_OLDER_BRANCH),
         ({"rackctl_profile": {"gpus": {"count": 0}, "data_drives": {"count": 0}}}, NO_POOL_OR_GPU),
     ],
 )
-def test_the_variables_with_jammys_facts(tmp_path, variables, expected):
-    assert on_jammy(tmp_path, expected, **variables) == expected
+def test_the_variables_with_ubuntus_facts(tmp_path, variables, expected):
+    assert on_ubuntu(tmp_path, expected, **variables) == expected

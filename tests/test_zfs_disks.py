@@ -8,7 +8,7 @@ import pytest
 
 from roles.zfs.module_utils import disk_choice
 from roles.zfs.module_utils.disk_choice import Refusal, for_a_new_pool, pool_to_import, read_disks
-from roles.zfs.module_utils.pool_status import read_members
+from roles.zfs.module_utils.pool_status import features_beyond, read_members
 from tests.harness import reference, reference_json
 
 SAMPLES = ("lsblk-1.json", "lsblk-2.json", "lsblk-4.json", "lsblk-withlv.json")
@@ -140,3 +140,11 @@ def test_a_member_that_is_being_replaced_is_not_replaced_again():
         "\t    22 UNAVAIL 0 0 0  was /dev/b\n\t    c ONLINE 0 0 0\n\tspares\n\t  d AVAIL\n\nerrors: none"
     )
     assert [(each.name, str(each)) for each in read_members(status) if each.has_failed] == [("22", "/dev/b is UNAVAIL")]
+
+
+def test_only_a_feature_that_is_on_and_not_listed_is_beyond_the_limit():
+    listed = "# head_errlog is new\nedonr, draid\nlz4_compress\n"
+    shown = "compatibility\toff\nfeature@draid\tenabled\nfeature@lz4_compress\tactive\nfeature@blake3\tdisabled\n"
+    assert features_beyond(listed, shown) == set()
+    newer = "feature@head_errlog\tenabled\nunsupported@org.openzfs:zilsaxattr\tinactive\n"
+    assert features_beyond(listed, shown + newer) == {"head_errlog", "org.openzfs:zilsaxattr"}

@@ -1,5 +1,5 @@
 ---
-name: Roles on Ubuntu 22.04
+name: Roles on Ubuntu
 "on":
   push: {branches: [main]}
   pull_request:
@@ -8,6 +8,13 @@ permissions: {contents: read}
 
 jobs:
   molecule:
+    name: Ubuntu ${{ matrix.release }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {release: "22.04", image: ubuntu}
+          - {release: "24.04", image: ubuntu-24.04}
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
@@ -17,4 +24,4 @@ jobs:
       - run: make dev
       - run: sudo tests/install-system-packages
       - name: Run every role's scenario
-        run: sudo CI=true RACKCTL_IMAGE=ubuntu .venv/bin/pytest --numprocesses 3 tests/test_roles.py
+        run: sudo CI=true RACKCTL_IMAGE=${{ matrix.image }} .venv/bin/pytest --numprocesses 3 tests/test_roles.py

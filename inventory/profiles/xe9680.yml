@@ -12,6 +12,9 @@ memory_gib: 2048
 # Adapters that arrive in Ethernet mode are switched. Name the fabric's slots alone, as the audit shows them.
 # port_modes: {"Slot.3[2-9]-*": infiniband}
 
+# Ubuntu 22.04 is the default.
+# system: {release: "24.04"}
+
 boot:
   method: pxe  # or http, for UEFI HTTP boot
   # The first pattern that has a port with link wins.

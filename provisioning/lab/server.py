@@ -50,10 +50,13 @@ class System:
     has_its_pool: bool = True
     mac: str | None = None
     """Its network is set up for this one."""
-    software: Software = field(default_factory=Software)
+    software: Software = field(init=False)
     mirror: xe9680.Disk | None = None
     """The second drive of a software mirror."""
     devices: list[NetworkDevice] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.software = Software(self.series)
 
     @property
     def series(self) -> str:
@@ -83,6 +86,8 @@ class Server:
         self.faults: dict[str, str | None] = {}
         """Each fault, with its part."""
         self.faults_at_last_post: dict[str, str | None] = {}
+        self.new_pool_features: tuple[str, ...] = ()
+        """Active features of its pool that the ZFS of Ubuntu 22.04 does not know."""
         self.bios, self.jobs = Bios(), Queue(build.number)
         self.firmware = {key: each.factory_version for key, each in COMPONENTS.items()}
         self.flashed: dict[str, str] = {}

@@ -16,7 +16,6 @@ import yaml
 from provisioning.lab import gpu_tools, load_tools, network_tools, nvme_tools, system_tools
 from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.server import Server, System
-from provisioning.lab.software import FIRST_KERNEL
 
 Output = tuple[int, str]
 _ABOUT_SOFTWARE = ("systemctl ", "curl ")
@@ -89,6 +88,8 @@ class Shell:
         server, system = self._server, self._system
         if self._container and command.startswith(_ABOUT_SOFTWARE) and "exporter.down" not in server.faults:
             return self._container.run(command)
+        if self._container and name == "mounts":
+            return self._container.run(f"LIMIT=20; {command}")
         if answer := self._about_packages(name, command):
             return answer
         tools: dict[str, Callable[[], Output]] = {
@@ -117,6 +118,7 @@ class Shell:
             r"\$ROOT (dmesg -T|journalctl) .*": lambda: (0, system_tools.kernel_log(server)),
             r"command -v zpool .* zpool export -a": self._export,
             r"command -v zpool .* zpool import -a .*": self._import,
+            r"command -v zpool .* zpool get .*": self._pool_features,
             r"\$ROOT sh -c .* wipefs --all .*": lambda: self._erase(*shlex.split(command)[-2:]),
             r"command -v nvme .* install nvme-cli'": lambda: (0, "/usr/sbin/nvme"),
             r"\$ROOT sh -c .* nvme sanitize-log .*": lambda: nvme_tools.read(server, shlex.split(command)[-1]),
@@ -130,7 +132,7 @@ class Shell:
         answers: dict[str, Callable[[], str]] = {
             "packages": software.listing,
             "loaded_modules": lambda: f"/sys/module/nvidia/version:{software.driver}",
-            "kernels": lambda: "\n".join([software.kernel, *[FIRST_KERNEL] * software.has_chosen_a_kernel]),
+            "kernels": lambda: "\n".join([software.kernel, *[software.stock.kernel] * software.has_chosen_a_kernel]),
             "distribution": lambda: f"ubuntu {self._system.release} {self._system.series}",
             "system_state": lambda: "running",
             "security_updates": software.security_updates,
@@ -145,7 +147,7 @@ class Shell:
             return 127, f"sh: 1: {tool[0]}: not found"
         if command.startswith("nvidia-smi") and "gpu.hung" in server.faults:
             return _TIMED_OUT, ""
-        if command.startswith(("$ROOT zpool ", "$ROOT zfs ")) and not self._system.has_its_pool:
+        if command.startswith(("$ROOT zpool ", "$ROOT zfs ")) and not self._has_its_pool():
             return 0, "no pools available" if "zpool" in command else ""
         for pattern, text_of in _HEALTH_TOOLS.items():
             if re.match(pattern, command):
@@ -161,6 +163,17 @@ class Shell:
         if name in healthy_outputs():
             return 0, healthy_outputs()[name]
         return 127, f"sh: 1: {command.split()[0]}: not found"
+
+    def _has_its_pool(self) -> bool:
+        return self._system.has_its_pool and not (self._new_pool_features() and self._system.release == "22.04")
+
+    def _new_pool_features(self) -> tuple[str, ...]:
+        return () if self._server.history.wiped.issuperset(xe9680.DATA_DRIVES) else self._server.new_pool_features
+
+    def _pool_features(self) -> Output:
+        active = ("lz4_compress", "large_blocks", *self._new_pool_features())
+        rows = [("health", "ONLINE"), *((f"feature@{each}", "active") for each in active)]
+        return 0, "\n".join(f"tank\t{name}\t{value}" for name, value in rows) * self._has_its_pool()
 
     def _export(self) -> Output:
         self._server.history.pool_exports += 1

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from provisioning.lab import clock, packages, scheduler, software, xe9680
+from provisioning.lab.containers.image import system_title
 from provisioning.lab.errors import LabError
 from provisioning.lab.fabric.simulator import WAY_IN
 from provisioning.lab.floor import HOSTS, LEASES, MAAS_ADDRESS, STORAGE, STORAGE_VLAN, Floor, static_address
@@ -178,7 +179,7 @@ def _settings(floor: Floor) -> dict[str, Any]:
         watch = round(1800 / speed, 2)
         settings["fabric"] = {"cabling": "cabling.csv", "via": f"lab/fabric/{WAY_IN}", "watch": watch}
     if floor.backing:
-        system = "Ubuntu 22.04" if "ubuntu" in floor.backing.image else "Debian 12"
+        system = system_title(floor.backing.image)
         settings["ansible"] = {"batch_wait": 20, "notice": _APPLIED.format(system=system)}
         settings["deadlines"]["ssh"] = _REAL_DEADLINES["ssh"]
     return settings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,6 @@ from provisioning.lab import xe9680
 if TYPE_CHECKING:
     from provisioning.lab.server import Server
 
-FIRST_KERNEL = "5.15.0-160-generic"
 ROLE_DEFAULTS: Mapping[str, Any] = {
     "nvidia_driver_version": "580.126.16",
     "infiniband_doca_version": "3.2.1",
@@ -26,25 +25,47 @@ ROLE_DEFAULTS: Mapping[str, Any] = {
 VARIABLES = [*ROLE_DEFAULTS, "base_updates", "rackctl_may_disrupt", "rackctl_may_reboot"]
 # No real driver has these versions.
 FLAWED_DRIVERS = {"580.999.01": "nvlink.down", "580.999.02": "driver.slow", "580.999.03": "gpu.xid"}
-_OF_THE_SYSTEM = {
-    **dict.fromkeys(("openssl", "libssl3"), "3.0.2-0ubuntu1.19"),
-    **{
+
+
+@dataclass(frozen=True)
+class Stock:
+    """What a release of Ubuntu brings."""
+
+    kernel: str
+    packages: Mapping[str, str]
+    security_updates: Mapping[str, str]
+
+
+_JAMMY = Stock(
+    "5.15.0-160-generic",
+    {
+        **dict.fromkeys(("openssl", "libssl3"), "3.0.2-0ubuntu1.19"),
         "zfsutils-linux": "2.1.5-1ubuntu6",
         "prometheus-node-exporter": "1.3.1-1ubuntu0",
         "linux-generic": "5.15.0.160.1",
     },
-}
-_SECURITY_UPDATES = {**dict.fromkeys(("openssl", "libssl3"), "3.0.2-0ubuntu1.20"), "linux-generic": "5.15.0.164.1"}
+    {**dict.fromkeys(("openssl", "libssl3"), "3.0.2-0ubuntu1.20"), "linux-generic": "5.15.0.164.1"},
+)
+_NOBLE = Stock(
+    "6.8.0-87-generic",
+    {
+        **dict.fromkeys(("openssl", "libssl3t64"), "3.0.13-0ubuntu3.5"),
+        "zfsutils-linux": "2.2.2-0ubuntu9.4",
+        "prometheus-node-exporter": "1.7.0-1ubuntu0.3",
+        "linux-generic": "6.8.0-87.88",
+    },
+    {**dict.fromkeys(("openssl", "libssl3t64"), "3.0.13-0ubuntu3.6"), "linux-generic": "6.8.0-90.91"},
+)
 
 
-@dataclass
 class Software:
-    variables: dict[str, Any] = field(default_factory=lambda: dict(ROLE_DEFAULTS))
-    others: dict[str, str] = field(default_factory=lambda: dict(_OF_THE_SYSTEM))
-    driver: str = ROLE_DEFAULTS["nvidia_driver_version"]
-    """The one that is loaded."""
-    kernel: str = FIRST_KERNEL
-    has_chosen_a_kernel: bool = False
+    def __init__(self, series: str = "jammy") -> None:
+        self.series, self.stock = series, _NOBLE if series == "noble" else _JAMMY
+        self.variables: dict[str, Any] = dict(ROLE_DEFAULTS)
+        self.others = dict(self.stock.packages)
+        self.driver: str = ROLE_DEFAULTS["nvidia_driver_version"]
+        """The one that is loaded."""
+        self.kernel, self.has_chosen_a_kernel = self.stock.kernel, False
 
     def packages(self) -> dict[str, str]:
         given = self.variables
@@ -66,8 +87,8 @@ class Software:
 
     def security_updates(self) -> str:
         lines = (
-            f"{name}/jammy-security {version} amd64 [upgradable from: {self.others[name]}]"
-            for name, version in _SECURITY_UPDATES.items()
+            f"{name}/{self.series}-security {version} amd64 [upgradable from: {self.others[name]}]"
+            for name, version in self.stock.security_updates.items()
             if self.others[name] != version
         )
         return "\n".join(["", "WARNING: apt does not have a stable CLI interface.", "", "Listing...", *lines])
@@ -79,8 +100,8 @@ def boot(server: Server) -> None:
     software = server.system.software
     server.faults.pop(FLAWED_DRIVERS.get(software.driver, ""), None)
     software.driver = str(software.variables["nvidia_driver_version"])
-    software.kernel = software.variables["boot_kernel_version"] or FIRST_KERNEL
-    software.has_chosen_a_kernel |= software.kernel != FIRST_KERNEL
+    software.kernel = software.variables["boot_kernel_version"] or software.stock.kernel
+    software.has_chosen_a_kernel |= software.kernel != software.stock.kernel
     if flaw := FLAWED_DRIVERS.get(software.driver):
         server.faults[flaw] = xe9680.GPUS[3]
 

@@ -21,6 +21,15 @@ from provisioning.rules.maas_network import (
 )
 from provisioning.rules.os_disk import choose_safe_os_disks
 
+# The file openzfs-2.1-linux of compatibility.d.
+_FEATURES_OF_JAMMY = """
+    allocation_classes async_destroy bookmark_v2 bookmark_written bookmarks device_rebuild device_removal draid edonr
+    embedded_data empty_bpobj enabled_txg encryption extensible_dataset filesystem_limits hole_birth large_blocks
+    large_dnode livelist log_spacemap lz4_compress multi_vdev_crash_dump obsolete_counts project_quota redacted_datasets
+    redaction_bookmarks resilver_defer sha512 skein spacemap_histogram spacemap_v2 userobj_accounting zpool_checkpoint
+    zstd_compress
+"""
+
 
 @dataclass(frozen=True)
 class OldNode:
@@ -28,6 +37,8 @@ class OldNode:
     facts: HostFacts
     """Empty if its system does not answer."""
     machine: Machine | None
+    pool_features: Sequence[tuple[str, str]] | None = None
+    """The active ones, each with its pool. None if they could not be read."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,19 @@ def _with_the_root(state: NodeState, root: Sequence[Disk]) -> NodeState:
 def _as_disk(seen: HostDisk) -> Disk:
     mount_points = ("/",) if seen.holds_root else ()
     return Disk(0, seen.name, seen.model, seen.serial, f"/dev/{seen.name}", seen.size_bytes, mount_points)
+
+
+def goes_back_to_jammy(old: OldNode, profile: Profile) -> bool:
+    in_maas = old.machine and old.machine.series == "noble"
+    runs_noble = old.facts.os_release == "ubuntu 24.04" if old.facts.os_release else in_maas
+    return bool(runs_noble) and profile.system.series == "jammy"
+
+
+def judge_pool_for_jammy(old: OldNode) -> Finding | None:
+    known = _FEATURES_OF_JAMMY.split()
+    if not (new := [f"{feature} on {pool}" for pool, feature in old.pool_features or () if feature not in known]):
+        return None
+    return finding("zpool.too_new", f"Ubuntu 22.04 cannot import a pool with {', '.join(new)}")
 
 
 def choose_network(

@@ -24,6 +24,7 @@ EXPORT_POOLS = (
 IMPORT_POOLS = (
     "command -v zpool >/dev/null || exit 0; $ROOT zpool import -a -d /dev/disk/by-id && $ROOT systemctl start docker"
 )
+POOL_PROPERTIES = "command -v zpool >/dev/null || exit 0; $ROOT zpool get -H -o name,property,value all"
 
 # Partitions go first: their signatures would come back with the same table. No step forces a drive that is in use.
 _ERASE = (
@@ -40,6 +41,13 @@ class BootEntries:
     order: tuple[str, ...]
     own: tuple[str, ...]
     """Those that lead to this system's EFI partition. Entries of earlier installs have the same name."""
+
+
+def parse_active_features(output: Output | None) -> tuple[tuple[str, str], ...] | None:
+    """Each with its pool. One that is only enabled has not changed what is on the drives."""
+    if output is None or output.status:
+        return None
+    return tuple(re.findall(r"^(\S+)\tfeature@(\w+)\tactive$", output.text, re.MULTILINE))
 
 
 def set_boot_order(numbers: Sequence[str]) -> str:

@@ -15,6 +15,7 @@ dcgm_exporter_registry: 127.0.0.1:8099
 
 # zfs-fuse knows few properties, and Docker cannot run on it.
 zfs_create_options: {}
+zfs_compatibility: ""
 zfs_properties: {compression: gzip, atime: "off"}
 zfs_datasets: {docker: {}, scratch: {recordsize: 64K}}
 docker_data_root: /srv/docker

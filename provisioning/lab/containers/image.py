@@ -13,12 +13,17 @@ from provisioning.lab.containers.podman import output, podman
 from provisioning.lab.errors import LabError
 
 _CONTEXT = Path(__file__).with_name("node_image")
-_BASES = {"ubuntu": "docker.io/library/ubuntu:22.04", "debian": "localhost/rackctl-debian:bookworm"}
+_BASES = {
+    "ubuntu": "docker.io/library/ubuntu:22.04",
+    "ubuntu-24.04": "docker.io/library/ubuntu:24.04",
+    "debian": "localhost/rackctl-debian:bookworm",
+}
+_TITLES = {"ubuntu": "Ubuntu 22.04", "ubuntu-24.04": "Ubuntu 24.04", "debian": "Debian 12"}
 _PULL_SECONDS = 120
 
 
 def node_image(system: str | None = None) -> str:
-    """The image's name, which tells the system. If none is given, RACKCTL_IMAGE may say ubuntu or debian."""
+    """The image's name, which tells the system. If none is given, RACKCTL_IMAGE may name one."""
     # Labs and tests that start at the same time build it once.
     with Path("/run/lock/rackctl-image").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -27,6 +32,10 @@ def node_image(system: str | None = None) -> str:
         if not _exists(image):
             output("build", "--network=host", f"--build-arg=BASE={_BASES[system]}", f"--tag={image}", _CONTEXT)
     return image
+
+
+def system_title(image: str) -> str:
+    return _TITLES[image.partition(":")[0].removeprefix("localhost/rackctl-node-")]
 
 
 def _exists(image: str) -> bool:
@@ -44,12 +53,12 @@ def _fingerprint() -> str:
 
 def _base_system(chosen: str | None) -> str:
     if chosen and chosen not in _BASES:
-        raise LabError(f"RACKCTL_IMAGE is '{chosen}'. Set it to ubuntu or debian, or unset it.")
-    if at_hand := [system for system in ([chosen] if chosen else _BASES) if _exists(_BASES[system])]:
+        raise LabError(f"RACKCTL_IMAGE is '{chosen}'. Set it to one of {', '.join(_BASES)}, or unset it.")
+    if at_hand := [system for system in ([chosen] if chosen else ("ubuntu", "debian")) if _exists(_BASES[system])]:
         return at_hand[0]
-    if chosen == "ubuntu":
-        output("pull", _BASES["ubuntu"])
-        return "ubuntu"
+    if chosen and chosen != "debian":
+        output("pull", _BASES[chosen])
+        return chosen
     with suppress(subprocess.TimeoutExpired):
         if not chosen and podman("pull", _BASES["ubuntu"], timeout=_PULL_SECONDS).returncode == 0:
             return "ubuntu"

@@ -11,7 +11,7 @@
       distribution: Ubuntu
       distribution_release: "{{ {'22.04': 'jammy', '24.04': 'noble'}[rackctl_profile.system.release | default('22.04')] }}"
       distribution_version: "{{ rackctl_profile.system.release | default('22.04') }}"
-      kernel: 5.15.0-161-generic
+      kernel: "{{ {'22.04': '5.15.0-161-generic', '24.04': '6.8.0-88-generic'}[rackctl_profile.system.release | default('22.04')] }}"
       service_mgr: systemd
   # With the tag `never`, a role brings its defaults and validates its arguments, but runs none of its tasks.
   roles:
@@ -23,6 +23,7 @@
     - {role: docker, tags: [never]}
     - {role: dcgm_exporter, tags: [never]}
     - {role: node_exporter, tags: [never]}
+    - {role: mounts, tags: [never]}
     - {role: users, tags: [never]}
   tasks:
     - name: Install the versions

@@ -19,6 +19,8 @@ CAUSES: Causes = {
     "node.needs_reimage": (UNKNOWN, INVESTIGATE, "Run `rackctl reimage NODE`, which keeps the data drives."),
     "node.not_withdrawn": (UNKNOWN, RETRY, "The node was not changed. Run the same command again later."),
     "node.not_saved": (WARNING, NONE, "No action is needed: the new system still imports the ZFS pool."),
+    "zpool.too_new": (UNKNOWN, INVESTIGATE,
+        "Keep the node on Ubuntu 24.04, or copy its data away and run `rackctl reimage NODE --wipe-data`."),
     "drive.not_wiped": (UNKNOWN, INVESTIGATE,
         "Fix the error above, then run `rackctl reimage NODE --wipe-data` again."),
     "drive.not_sanitized": (WARNING, NONE,

@@ -9,6 +9,7 @@ from provisioning.checks import system
 from provisioning.checks.system import HostFacts, wrong_machine
 from provisioning.drivers.maas.errors import MaasError
 from provisioning.drivers.maas.machines import Machines
+from provisioning.drivers.ssh import install_commands
 from provisioning.drivers.ssh.client import SshClient
 from provisioning.drivers.ssh.errors import SshError
 from provisioning.journal.journal import Journal
@@ -20,13 +21,14 @@ from provisioning.model.node import Node
 from provisioning.model.node_state import Record, Reprovision, Wipe
 from provisioning.model.status import State
 from provisioning.rules import lifecycle
-from provisioning.rules.reimage import OldNode, choose_disk, choose_network
+from provisioning.rules.reimage import OldNode, choose_disk, choose_network, goes_back_to_jammy, judge_pool_for_jammy
 from provisioning.workflows.bringup.plan import BringUpPlan, Resources, plan_bring_up
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.locks import nothing_to_do
 from provisioning.workflows.node.scheduler import needing_the_scheduler
 
 _DAY = 86400
+_FACTS = ("hostname", "service_tag", "os_release", "disks", "bonds_and_vlans")
 Choice = TypeVar("Choice")
 
 
@@ -76,13 +78,30 @@ def _with_disks_and_networks(
         node.name: choose_network(old, node, profiles[str(node.profile)].network, subnets, resets=order.resets_network)
         for node, old in seen
     }
+    kept = [] if order.wipes_data else seen
+    going_back = {node.name: old for node, old in kept if goes_back_to_jammy(old, profiles[str(node.profile)])}
     return replace(
         plan,
+        cautions=[*plan.cautions, *_require_pools_for_jammy(going_back)],
         os_disks=_unless_refused(disks, "Change os_disk in the profile, so that it matches the OS disk and no other"),
         networks=_unless_refused(
             networks, "Correct MAAS or the sheet, or add --reset-network to give up what was set by hand"
         ),
     )
+
+
+def _require_pools_for_jammy(nodes: Mapping[str, OldNode]) -> list[str]:
+    """Returns a caution for those that cannot say. A failed import writes nothing, so they may try."""
+    _unless_refused(
+        {name: judge_pool_for_jammy(old) for name, old in nodes.items()},
+        'Keep `system: {release: "24.04"}` in the profile, or copy the data away and add --wipe-data',
+    )
+    if not (unread := [name for name, old in nodes.items() if old.pool_features is None]):
+        return []
+    return [
+        f"The pool of {fold(unread)} could not be read. If it has features of ZFS 2.2, Ubuntu 22.04 cannot import it. "
+        "The data then stays, until a reimage to 24.04."
+    ]
 
 
 def _unless_refused(choices: Mapping[str, Choice | Finding], advice: str) -> dict[str, Choice]:
@@ -98,20 +117,22 @@ def _look_at(journal: Journal, ssh: SshClient, maas: Machines, node: Node) -> Ol
         machine = maas.get(state.system_id) if state.system_id else None
     except MaasError as error:
         raise RackctlError(f"MAAS does not say which disks and network {node.name} has: {error}. Try again.") from None
-    return OldNode(state, _ask_its_system(journal, ssh, node), machine)
+    return _with_what_its_system_says(journal, ssh, node, OldNode(state, HostFacts(), machine))
 
 
-def _ask_its_system(journal: Journal, ssh: SshClient, node: Node) -> HostFacts:
-    """No facts if it does not answer, or if another machine does."""
-    state, key = journal.record(node.name).state, journal.host_keys.get(node.name)
+def _with_what_its_system_says(journal: Journal, ssh: SshClient, node: Node, old: OldNode) -> OldNode:
+    """Nothing if it does not answer, or if another machine does."""
+    state, key = old.state, journal.host_keys.get(node.name)
     if key is None or state.address is None or state.lost_network:
-        return HostFacts()
-    asked = {name: system.COMMANDS[name] for name in ("hostname", "service_tag", "disks", "bonds_and_vlans")}
+        return old
+    asked = {name: system.COMMANDS[name] for name in _FACTS}
     try:
-        facts = system.parse(ssh.run(str(state.address_given(node.ip)), key, asked), asked)
+        answers = ssh.run(str(state.address_given(node.ip)), key, asked | {"pool": install_commands.POOL_PROPERTIES})
     except SshError:
-        return HostFacts()
-    return HostFacts() if wrong_machine(node.name, state.service_tag, facts, state.former_names) else facts
+        return old
+    if wrong_machine(node.name, state.service_tag, facts := system.parse(answers, asked), state.former_names):
+        return old
+    return replace(old, facts=facts, pool_features=install_commands.parse_active_features(answers.outputs.get("pool")))
 
 
 def running_jobs(context: Context, plan: BringUpPlan) -> dict[str, str]:

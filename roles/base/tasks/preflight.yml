@@ -2,10 +2,10 @@
 - name: Require a supported system
   ansible.builtin.assert:
     that:
-      - ansible_facts.distribution_release in ['jammy', 'bookworm']
+      - ansible_facts.distribution_release in ['jammy', 'noble', 'bookworm']
       - ansible_facts.service_mgr == 'systemd'
     fail_msg: >-
-      This role needs Ubuntu 22.04 (or Debian 12) with systemd, but the node runs
+      This role needs Ubuntu 22.04 or 24.04 (or Debian 12) with systemd, but the node runs
       {{ ansible_facts.distribution }} {{ ansible_facts.distribution_version }} with {{ ansible_facts.service_mgr }}.
     quiet: true
 

@@ -14,4 +14,5 @@ cache_registries:
 cache_folder: /var/cache/rackctl
 cache_versions:
   jammy: {nginx-light: 1.18.0-*, docker-registry: 2.8.*}
+  noble: {nginx-light: 1.24.0-*, docker-registry: 2.8.*}
   bookworm: {nginx-light: 1.22.1-*, docker-registry: 2.8.*}

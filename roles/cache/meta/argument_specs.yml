@@ -46,4 +46,5 @@ argument_specs:
         type: dict
         default:
           jammy: {nginx-light: 1.18.0-*, docker-registry: 2.8.*}
+          noble: {nginx-light: 1.24.0-*, docker-registry: 2.8.*}
           bookworm: {nginx-light: 1.22.1-*, docker-registry: 2.8.*}

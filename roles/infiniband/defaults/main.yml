@@ -9,7 +9,9 @@ infiniband_doca_repository: >-
 infiniband_doca_key: >-
   {{ [infiniband_doca_repository | replace('http://linux.', 'https://linux.')]
   | product(['doca_keyring.gpg', 'GPG-KEY-Mellanox.pub']) | map('join', '/') }}
+# From Linux 7.0, Ubuntu has no package of extra modules.
 infiniband_inbox_packages: >-
   {{ ['rdma-core', 'ibverbs-providers', 'ibverbs-utils', 'infiniband-diags', 'perftest'] +
-  (['linux-modules-extra-' ~ rackctl_kernel] if ansible_facts.distribution == 'Ubuntu' else []) }}
+  (['linux-modules-extra-' ~ rackctl_kernel]
+  if ansible_facts.distribution == 'Ubuntu' and rackctl_kernel.split('.')[0] | int < 7 else []) }}
 infiniband_reboot_follows: false

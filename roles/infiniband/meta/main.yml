@@ -7,6 +7,6 @@ galaxy_info:
   license: UNLICENSED
   min_ansible_version: "2.19"
   platforms:
-    - {name: Ubuntu, versions: [jammy]}
+    - {name: Ubuntu, versions: [jammy, noble]}
     - {name: Debian, versions: [bookworm]}
 dependencies: [{role: rackctl}]

@@ -7,4 +7,4 @@ monitoring_scrape_seconds: 30
 monitoring_retention: 30d
 monitoring_alertmanagers: []
 monitoring_dashboard_file: /var/lib/grafana/dashboards/rackctl.json
-monitoring_versions: {jammy: 2.31.2, bookworm: 2.42.0}
+monitoring_versions: {jammy: 2.31.2, noble: 2.45.3, bookworm: 2.42.0}

@@ -37,4 +37,4 @@ argument_specs:
       monitoring_versions:
         description: The version of Prometheus for each release.
         type: dict
-        default: {jammy: 2.31.2, bookworm: 2.42.0}
+        default: {jammy: 2.31.2, noble: 2.45.3, bookworm: 2.42.0}

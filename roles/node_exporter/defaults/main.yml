@@ -1,5 +1,5 @@
 ---
-node_exporter_versions: {jammy: 1.3.1, bookworm: 1.5.0}
+node_exporter_versions: {jammy: 1.3.1, noble: 1.7.0, bookworm: 1.5.0}
 node_exporter_address: 0.0.0.0
 node_exporter_port: 9100
 node_exporter_enabled_collectors: [systemd]

@@ -6,7 +6,7 @@ argument_specs:
       node_exporter_versions:
         description: The exporter's version for each release. The distribution's own revisions of it are accepted.
         type: dict
-        default: {jammy: 1.3.1, bookworm: 1.5.0}
+        default: {jammy: 1.3.1, noble: 1.7.0, bookworm: 1.5.0}
       node_exporter_address:
         description: The IP address to listen on.
         type: str

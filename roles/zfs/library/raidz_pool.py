@@ -9,8 +9,8 @@ from typing import Any
 from ansible.module_utils import disk_choice
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.disk_choice import Refusal
-from ansible.module_utils.pool_status import read_members
-from ansible.module_utils.reports import attention, deferred
+from ansible.module_utils.pool_status import features_beyond, read_members
+from ansible.module_utils.reports import reported
 
 DOCUMENTATION = """
 module: raidz_pool
@@ -19,6 +19,7 @@ description: The options are the zfs role's. With may_disrupt false, no pool is 
 """
 
 _BY_ID = Path("/dev/disk/by-id")
+_FEATURE_SETS = (Path("/etc/zfs/compatibility.d"), Path("/usr/share/zfs/compatibility.d"))
 _COLUMNS = "NAME,TYPE,SIZE,SERIAL,TRAN,FSTYPE,LABEL,UUID,PTTYPE,MOUNTPOINTS"
 
 
@@ -73,6 +74,7 @@ class Pool:
             self._import_or_create()
             if self._module.check_mode or self.left:
                 return
+        self._limit_features()
         self._set_up_datasets()
         self._replace_failed()
         if not self._module.check_mode:
@@ -113,6 +115,16 @@ class Pool:
 
     def _require_free_mountpoint(self) -> None:
         _require_free(self._options["mountpoint"], "the pool", "set zfs_mountpoint")
+
+    def _limit_features(self) -> None:
+        """After a reimage `zpool status` suggests `zpool upgrade`, which would bar the way back to the older ZFS."""
+        wanted = _text(self._options["create_options"].get("compatibility", "off"))
+        if not (files := [folder / wanted for folder in _FEATURE_SETS if (folder / wanted).is_file()]):
+            return
+        shown = self._read("zpool", "get", "-H", "-o", "property,value", "all", self._name)
+        # A pool that is past the limit already would only get a lasting complaint in `zpool status`.
+        if "compatibility\toff" in shown.splitlines() and not features_beyond(files[0].read_text(), shown):
+            self._change("zpool", "set", f"compatibility={wanted}", self._name)
 
     def _create(self, dataset: str, properties: dict[str, Any], existing: list[str]) -> None:
         parent = max((each for each in existing if dataset.startswith(f"{each}/")), key=len)
@@ -211,7 +223,7 @@ def main() -> None:
             pool.converge()
         except Refusal as refusal:
             module.fail_json(msg=str(refusal), changed=bool(pool.done), done=pool.done)
-    said = attention(module, *pool.troubles) | deferred(module, *pool.left)
+    said = reported(module, pool.troubles, pool.left)
     module.exit_json(changed=bool(pool.done), done=pool.done, **said)
 
 

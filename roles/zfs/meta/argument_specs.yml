@@ -35,6 +35,12 @@ argument_specs:
         description: Properties of a new pool.
         type: dict
         default: {ashift: 12, autotrim: "on"}
+      zfs_compatibility:
+        description: >-
+          The features that the pool may get, as a file under /usr/share/zfs/compatibility.d. The default lets both
+          releases of Ubuntu import it. With none, a new pool gets every feature, and an existing one keeps its limit.
+        type: str
+        default: openzfs-2.1-linux
       zfs_properties:
         description: Properties of the top dataset, which the others inherit.
         type: dict
@@ -63,4 +69,4 @@ argument_specs:
       zfs_versions:
         description: The version of zfsutils-linux for each release. The module comes with Ubuntu's kernel.
         type: dict
-        default: {jammy: 2.1.5, bookworm: 2.1.11}
+        default: {jammy: 2.1.5, noble: 2.2.2, bookworm: 2.1.11}

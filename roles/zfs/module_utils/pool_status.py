@@ -1,4 +1,4 @@
-"""Reads the members of a pool from the text of `zpool status`."""
+"""Reads the members of a pool from the text of `zpool status`, and its features from that of `zpool get`."""
 
 import re
 from dataclasses import dataclass
@@ -33,3 +33,9 @@ def read_members(status: str) -> list[Member]:
             replacing = any(group.startswith("replacing") for group in list(above.values())[1:])
             members.append(Member(name, state, replacing, rest.partition(" was ")[2].split(" (")[0].strip()))
     return members
+
+
+def features_beyond(feature_set: str, properties: str) -> set[str]:
+    """Those that the pool has and a file of compatibility.d does not list."""
+    allowed = re.split(r"[\s,]+", re.sub(r"#.*", "", feature_set))
+    return {*re.findall(r"^(?:feature|unsupported)@(\S+)\t(?!disabled)", properties, re.MULTILINE)} - {*allowed}

@@ -59,7 +59,7 @@
     guid: "{{ zfs_pool_guid }}"
     serials: "{{ zfs_serials }}"
     replace_with: "{{ zfs_replace_with }}"
-    create_options: "{{ zfs_create_options }}"
+    create_options: "{{ ({'compatibility': zfs_compatibility} if zfs_compatibility else {}) | combine(zfs_create_options) }}"
     # The package's own monthly scrub starts on every node in the same minute.
     properties: "{{ {'org.debian:periodic-scrub': 'disable'} | combine(zfs_properties) }}"
     datasets: "{{ zfs_datasets }}"

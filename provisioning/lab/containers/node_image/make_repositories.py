@@ -140,7 +140,7 @@ def _system() -> None:
     _package("system", "gcc-12", "12.3.0", {"usr/bin/gcc-12": "#!/bin/sh\n"})
     _package("system", "docker.io", "99", Conflicts="docker-ce")
     unit = _unit("stand-in-zfs", "Type=forking", "ExecStart=/stand-in/packaged/start-zfs-fuse", "TimeoutStopSec=3")
-    version = {"jammy": "2.1.5-1"}.get(_RELEASE, "2.1.11-1")
+    version = {"jammy": "2.1.5-1", "noble": "2.2.2-1"}.get(_RELEASE, "2.1.11-1")
     _package("system", "zfsutils-linux", version, unit, then="systemctl enable --now stand-in-zfs")
 
 
