@@ -31,6 +31,7 @@
     - {role: docker, tags: [docker]}
     - {role: dcgm_exporter, tags: [dcgm_exporter]}
     - {role: node_exporter, tags: [node_exporter]}
+    - {role: mounts, tags: [mounts]}
     - {role: users, tags: [users]}
   tasks:
     - name: Activate the InfiniBand adapters after that reboot

@@ -10,5 +10,10 @@ base_timezone: Etc/UTC
 # infiniband_stack: inbox
 # zfs_parity: 2
 
+# mounts_file_systems:
+#   - {path: /shared, source: "192.0.2.4:/export/shared"}
+# users_accounts:
+#   - {name: trainer, uid: 2001, ssh_keys: ["ssh-ed25519 AAAA..."]}
+
 # A service host with the cache role, for packages and images.
 # rackctl_cache_host: 192.0.2.3

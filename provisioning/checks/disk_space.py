@@ -52,6 +52,8 @@ def _rule(node: Inspection) -> Iterator[Finding]:
     return judge_space(node.readings[FILE_SYSTEMS] or (), [pool.name for pool in node.readings[POOLS] or ()])
 
 
-FILE_SYSTEMS = Probe("file_systems", "df", "df -P -T -l -x overlay", parse_df, any_status=True, if_hung=DRIVE_HUNG)
+# By type, since -l takes some shared file systems for local ones, and a file server that hangs would count as a drive.
+_COMMAND = "df -P -T -l -t tmpfs -t zfs -t fuse.zfs $(awk '!/^nodev/ {print \"-t\", $1}' /proc/filesystems)"
+FILE_SYSTEMS = Probe("file_systems", "df", _COMMAND, parse_df, any_status=True, if_hung=DRIVE_HUNG)
 CHECK = Check("disk_space", "No disk is nearly full", (FILE_SYSTEMS,), _rule, (DISK_FULL,))
 FORMAT = Format("df", r"^ *Filesystem .{0,80}(Use%|Capacity) +Mounted on", parse_df, lambda rows, _: judge_space(rows))

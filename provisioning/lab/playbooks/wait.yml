@@ -21,6 +21,7 @@
         - {name: Docker, ansible.builtin.include_role: {name: docker}}
         - {name: DCGM, ansible.builtin.include_role: {name: dcgm_exporter}}
         - {name: Node exporter, ansible.builtin.include_role: {name: node_exporter}}
+        - {name: Mounts, ansible.builtin.include_role: {name: mounts}}
         - {name: Users, ansible.builtin.include_role: {name: users}}
 
     - name: Install the versions

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ansible.module_utils.deadline import NoAnswer, within
+from ansible.module_utils.mount_table import missing_mounts
 
 _SECONDS = 20
 Home = tuple[str, int, int]
@@ -53,8 +54,12 @@ def make_homes(homes: Sequence[Home], check_mode: bool) -> tuple[list[str], list
     by_parent: dict[Path, list[Home]] = defaultdict(list)
     for home in homes:
         by_parent[Path(home[0]).parent].append(home)
-    done, troubles = [], []
+    done, troubles, missing = [], [], missing_mounts()
     for parent, some in by_parent.items():
+        # They would land on the OS disk, and keep the mount away.
+        if below := [each for each in missing if parent.is_relative_to(each)]:
+            troubles.append(f"{below[0]} is not mounted, so the home folders in it were not checked")
+            continue
         try:
             made, met = within(_SECONDS + len(some) / 10, partial(_make_all, some, check_mode))
         except NoAnswer:

@@ -1,0 +1,4 @@
+---
+mounts_file_systems: null
+mounts_packages: []
+mounts_timeout: 60

@@ -1,0 +1,3 @@
+---
+# What would need an unmount is deferred.
+disturbs_jobs: false
