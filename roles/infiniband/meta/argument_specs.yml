@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: DOCA-OFED or in-box RDMA, locked memory and node descriptions
+    short_description: DOCA-OFED or in-box RDMA, locked memory, node descriptions and IPoIB
     options:
       infiniband_ports:
         description: >-

@@ -38,3 +38,10 @@
   register: infiniband_named
   changed_when: infiniband_named.stdout != ''
   when: not ansible_check_mode
+
+- name: Give the IPoIB interfaces their addresses
+  ipoib_addresses:
+    ports: "{{ rackctl_ipoib }}"
+    sysfs: "{{ rackctl_sysfs }}"
+    may_disrupt: "{{ rackctl_may_disrupt }}"
+  register: infiniband_ipoib

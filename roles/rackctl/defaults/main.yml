@@ -1,5 +1,6 @@
 ---
 rackctl_profile: {}
+rackctl_ipoib: []
 rackctl_may_disrupt: false
 rackctl_may_reboot: "{{ rackctl_may_disrupt }}"
 rackctl_cache_host: ""

@@ -7,6 +7,15 @@ argument_specs:
         description: The node's profile. The inventory sets it.
         type: dict
         default: {}
+      rackctl_ipoib:
+        description: The node's IPoIB addresses, for the infiniband role. The inventory sets it.
+        type: list
+        elements: dict
+        default: []
+        options:
+          interface: {description: "Its name in Linux, such as ibp26s0.", type: str, required: true}
+          address: {description: With the length of its prefix., type: str, required: true}
+          mtu: {description: By default the fabric's., type: int}
       rackctl_may_disrupt:
         description: >-
           Whether the node may be rebooted, and its drivers and Docker replaced or restarted. The inventory sets it

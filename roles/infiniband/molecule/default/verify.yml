@@ -19,6 +19,42 @@
         infiniband_found.stdout_lines !=
         ['2', '25.10.1', inventory_hostname ~ ' mlx5_3', 'doca-ofed', '2.8.7', 'enabled', 'enabled', 'DefaultLimitMEMLOCK=infinity']
 
+    - name: Make an interface that sysfs calls IPoIB
+      ansible.builtin.shell: |
+        set -e
+        ip link add ibp26s0 mtu 4092 type veth
+        mkdir -p /run/stand-in/sys/class/net/ibp26s0
+        echo 32 >/run/stand-in/sys/class/net/ibp26s0/type
+      changed_when: true
+
+    - name: Give it an address while in service, and then ask for another
+      ansible.builtin.include_role: {name: infiniband, tasks_from: activate}
+      loop: [198.51.100.11/24, 198.51.100.12/24]
+      vars:
+        rackctl_may_disrupt: false  # noqa: var-naming[no-role-prefix]
+        rackctl_ipoib: [{interface: ibp26s0, address: "{{ item }}", mtu: 2044}]  # noqa: var-naming[no-role-prefix]
+
+    - name: Require the first, now and from systemd-networkd as at a boot
+      ansible.builtin.shell: |
+        set -ex
+        echo {{ infiniband_ipoib.msg | quote }} | grep 'Needs a drained node: change IPoIB on ibp26s0'
+        has_it='ip address show ibp26s0 up | tr -d "\n" | grep "mtu 2044 .* inet 198.51.100.11/24"'
+        sh -c "$has_it"
+        ip link del ibp26s0 && ip link add ibp26s0 mtu 4092 type veth
+        systemctl start systemd-networkd
+        timeout 60 sh -c "until $has_it; do sleep 0.1; done"
+        systemctl stop systemd-networkd.socket systemd-networkd
+      changed_when: true
+
+    - name: List no address once drained
+      ansible.builtin.include_role: {name: infiniband, tasks_from: activate}
+
+    - name: Require that nothing is left of it
+      ansible.builtin.shell: ip -4 address show ibp26s0; find /etc/systemd/network /etc/modules-load.d -name '*ipoib*'
+      register: infiniband_left
+      changed_when: false
+      failed_when: infiniband_left.stdout != ''
+
     - name: Ask for an adapter more than there is
       ansible.builtin.include_tasks: "{{ tests_folder }}/tasks/refused.yml"
       vars: {infiniband_ports: 9, saying: sees 8 InfiniBand adapters}
