@@ -12,7 +12,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 BENCHMARKS := $(addprefix bench-,audit demo scale health watch explain inventory triage rollout software fabric ansible)
 
-.PHONY: demo check test test-slow test-sequences test-vm lint lint-python lint-ansible bench $(BENCHMARKS) causes alerts install dev system-packages schemas
+.PHONY: demo check test test-slow test-sequences test-vm lint lint-python lint-ansible bench $(BENCHMARKS) causes alerts install dev system-packages schemas ubuntu-tools
 
 demo: install
 	.venv/bin/rackctl demo --site demo-site --nodes 20 --seed 2
@@ -20,10 +20,10 @@ demo: install
 check: lint-python
 	TEST_WITHOUT_SERVICES=1 .venv/bin/pytest --numprocesses auto --maxprocesses $(WORKERS) --dist worksteal -rfE
 
-test: dev system-packages schemas lint
+test: dev system-packages schemas ubuntu-tools lint
 	.venv/bin/pytest --numprocesses $(WORKERS) --dist worksteal
 
-test-slow: dev system-packages
+test-slow: dev system-packages ubuntu-tools
 	.venv/bin/pytest --numprocesses $(WORKERS) --dist worksteal -m slow
 
 test-sequences: dev
@@ -104,6 +104,9 @@ system-packages:
 
 schemas: dev system-packages
 	@if command -v npm >/dev/null; then .venv/bin/python -m tests.schemas; fi
+
+ubuntu-tools: dev
+	.venv/bin/python -m tests.ubuntu_tools
 
 $(UV):
 	$(PYTHON) -m venv .tools
