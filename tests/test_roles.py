@@ -108,7 +108,10 @@ AN_OLDER_BRANCH = {
 NO_POOL_OR_GPU = {"docker_data_root": "/var/lib/docker", "docker_settings.runtimes": {}, "dcgm_exporter_gpus": 0}
 
 
-NOBLE = {"rackctl_profile": PROFILE | {"system": {"release": "24.04"}}}
+NOBLE = {
+    "rackctl_profile": PROFILE | {"system": {"release": "24.04"}},
+    "rackctl_ipoib": [{"interface": "ibp26s0", "address": "198.51.100.11/24", "mtu": None}],
+}
 ON_NOBLE = {
     "nvidia_driver_repository": f"https://{CUDA}".replace("2204", "2404"),
     "dcgm_exporter_key": f"https://{CUDA}/3bf863cc.pub".replace("2204", "2404"),
