@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from provisioning.lab import gpu_tools, load_tools, network_tools, nvme_tools, system_tools
+from provisioning.lab import gpu_tools, load_tools, network_tools, nvme_tools, system_tools, xe9680
 from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.server import Server, System
 

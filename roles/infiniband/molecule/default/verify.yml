@@ -34,7 +34,7 @@
         rackctl_may_disrupt: false  # noqa: var-naming[no-role-prefix]
         rackctl_ipoib: [{interface: ibp26s0, address: "{{ item }}", mtu: 2044}]  # noqa: var-naming[no-role-prefix]
 
-    - name: Require the first, now and from systemd-networkd as at a boot
+    - name: Require the first, now and from systemd-networkd as at a boot  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -ex
         echo {{ infiniband_ipoib.msg | quote }} | grep 'Needs a drained node: change IPoIB on ibp26s0'

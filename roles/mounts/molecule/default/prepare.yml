@@ -4,7 +4,7 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Install its helper, and start two servers
+    - name: Install its helper, and start two servers  # noqa: risky-shell-pipe
       ansible.builtin.shell:
         cmd: |
           set -e

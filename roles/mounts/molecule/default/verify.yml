@@ -4,7 +4,7 @@
   become: true
   gather_facts: false
   tasks:
-    - name: Require both mounts, now and at boot. Then let one server hang
+    - name: Require both mounts, now and at boot. Then let one server hang  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -ex
         grep '^filer /shared/data-sets fuse.filer ro,nosuid,nodev' /proc/mounts
@@ -36,7 +36,7 @@
         - /down is not mounted .no answer within 3 s.*/denied is not mounted .access denied by server
         - "Needs a drained node: (?=.*unmount /scratch)(?=.*mount /shared/data-sets again)"
 
-    - name: Require that nothing was lost or hidden, and that the node mounts what comes back unless that would hide files
+    - name: Require that nothing was hidden, and that the node mounts what comes back  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -ex
         [ "$(grep -c '^filer' /proc/mounts)" = 2 ]
@@ -53,7 +53,7 @@
       ansible.builtin.include_role: {name: mounts}
       vars: {mounts_file_systems: []}
 
-    - name: Require that only the one in use is left, with its job
+    - name: Require that only the one in use is left, with its job  # noqa: risky-shell-pipe
       ansible.builtin.shell: |
         set -ex
         echo {{ mounts_converged.msg | quote }} | grep '/scratch stays mounted'
