@@ -110,7 +110,8 @@ class Access:
         if names and ours not in self._key_files(names[0]):
             raise Refusal(f"sshd does not use {_SSHD}. Begin sshd_config with `Include {_SSHD.parent}/*.conf`")
         if read_text(_SSHD_AS_LOADED) != text:
-            # A reload keeps every session. Where ssh.socket has not yet started sshd, there is nothing to reload.
-            self._run("systemctl", "try-reload-or-restart", "ssh.service")
+            # Both keep every session. Behind ssh.socket, as on Ubuntu 24.04, some versions of sshd die of a reload.
+            has_socket = not self._module.run_command(["systemctl", "is-active", "--quiet", "ssh.socket"])[0]
+            self._run("systemctl", "try-restart" if has_socket else "try-reload-or-restart", "ssh.service")
             write_text(_SSHD_AS_LOADED, text)
             self.done.append("reload sshd")
