@@ -3,13 +3,16 @@
 import copy
 import random
 import re
+from importlib import import_module
+from types import SimpleNamespace
 
+import ansible.module_utils
 import pytest
 
 from roles.zfs.module_utils import disk_choice
 from roles.zfs.module_utils.disk_choice import Refusal, for_a_new_pool, pool_to_import, read_disks
 from roles.zfs.module_utils.pool_status import features_beyond, read_members
-from tests.harness import reference, reference_json
+from tests.harness import CHECKOUT, reference, reference_json
 
 SAMPLES = ("lsblk-1.json", "lsblk-2.json", "lsblk-4.json", "lsblk-withlv.json")
 
@@ -148,3 +151,28 @@ def test_only_a_feature_that_is_on_and_not_listed_is_beyond_the_limit():
     assert features_beyond(listed, shown) == set()
     newer = "feature@head_errlog\tenabled\nunsupported@org.openzfs:zilsaxattr\tinactive\n"
     assert features_beyond(listed, shown + newer) == {"head_errlog", "org.openzfs:zilsaxattr"}
+
+
+@pytest.mark.parametrize(
+    ("shown", "wanted", "is_set"),
+    [
+        ("compatibility\toff\nfeature@draid\tenabled\nfeature@blake3\tdisabled\n", "old", True),
+        ("compatibility\toff\nfeature@blake3\tenabled\n", "old", False),
+        ("compatibility\tgrub2\n", "old", False),
+        ("compatibility\toff\n", False, False),
+    ],
+)
+def test_an_existing_pool_is_limited_only_if_it_fits_and_has_no_limit(monkeypatch, tmp_path, shown, wanted, is_set):
+    folders = [str(CHECKOUT / "roles" / role / "module_utils") for role in ("zfs", "rackctl")]
+    monkeypatch.setattr(ansible.module_utils, "__path__", [*ansible.module_utils.__path__, *folders])
+    raidz_pool = import_module("roles.zfs.library.raidz_pool")
+    monkeypatch.setattr(raidz_pool, "_FEATURE_SETS", [tmp_path])
+    (tmp_path / "old").write_text("draid\n")
+    options = {"name": "tank", "create_options": {"compatibility": wanted}}
+    pool = raidz_pool.Pool(
+        SimpleNamespace(params=options, check_mode=True, run_command=lambda *_, **__: (0, shown, ""))
+    )
+
+    pool._limit_features()
+
+    assert pool.done == ["zpool set compatibility=old tank"] * is_set

@@ -86,6 +86,7 @@ def refuse_and_then_create(machine):
         "awk '/^c_max/ {print $3}' /proc/spl/kstat/zfs/arcstats; docker info --format '{{.Driver}} {{.DockerRootDir}}'"
     )
     assert shown.split() == ["lz4", "1048576", "posix", "12", str(512 * 2**20), "zfs", "/data/docker"]
+    assert machine.run("zpool get -H -o value compatibility tank") == "openzfs-2.1-linux"
     machine.run(
         "cd /data/scratch; head -c 40M /dev/urandom >random; seq 3000000 >text;"
         "tar -C /bin -c busybox | docker import - kept; systemctl start rackctl-scrub; zpool wait -t scrub tank; sync"
