@@ -1,25 +1,14 @@
 """The commands of the burn-in's tests."""
 
-import base64
 import shlex
-import zlib
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 
+from provisioning.drivers.ssh.programs import packed
 from provisioning.model.fabric import Port
 
 _MESSAGE_BYTES = 2**23
 _SECONDS_TO_LISTEN = 5
 _TRIES_TO_CONNECT = 120
-
-
-@cache
-def _stress_program() -> str:
-    """In the command itself, so that nothing is copied to the node and a container needs no mount."""
-    source = files("provisioning.node_programs").joinpath("stress.py").read_bytes()
-    packed = base64.b64encode(zlib.compress(source)).decode()
-    return f'import base64,zlib;exec(zlib.decompress(base64.b64decode("{packed}")))'
 
 
 def stress(
@@ -28,7 +17,7 @@ def stress(
     """With hosts, only an all-reduce among them."""
     options = [f"--device={device}", f"--seconds={seconds:g}", f"--patience={patience:g}", f"--port={port}"]
     options += [f"--host-index={index}", "--hosts", *hosts] if hosts else []
-    return shlex.join([*shlex.split(python), "-c", _stress_program(), *options])
+    return shlex.join([*shlex.split(python), "-c", packed("stress.py"), *options])
 
 
 def diagnostic(level: int) -> str:

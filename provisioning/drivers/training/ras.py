@@ -1,5 +1,6 @@
 """Reads the reports of NCCL's RAS, as text or JSON. Its hosts are addresses, and its ranks are a communicator's."""
 
+import json
 import re
 from typing import Any
 
@@ -63,3 +64,16 @@ def report_in_json(body: Any) -> RasReport:
             lowest = [worker(rank) for count, rank in launched if count == numbers[0]]
             behind += lowest if len(lowest) * 2 <= len(launched) else []
     return RasReport(tuple(missing.values()), tuple(sorted(counts)), tuple(behind))
+
+
+def launches_in(report: str) -> dict[str, int]:
+    """How far each communicator's furthest rank is. The text tells that only of those whose ranks differ."""
+    try:
+        return {
+            str(each["hash"]): max(sum(map(int, rank["collective_counts"].values())) for rank in each["ranks"])
+            for each in json.loads(report)["communicators"]
+            if each["ranks"]
+        }
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
+        counts = ((name, _LAUNCHED.findall(body)) for _, name, _, body in _SECTION.findall(report))
+        return {name: max(map(int, launched)) for name, launched in counts if launched}

@@ -46,7 +46,10 @@ def stacks_in_text(text: str, own: Worker) -> list[Stack]:
 
 def stacks_in_json(threads: Any, own: Worker) -> list[Stack]:
     """Raises KeyError or TypeError for another kind of document."""
-    main = (each for each in threads if each["thread_name"] == "MainThread")
+    # Threads have names only once the program has imported `threading`.
+    main = (
+        each for each in threads if (each["thread_name"] or ("MainThread" if len(threads) == 1 else "")) == "MainThread"
+    )
     return _of_workers(
         [Stack(replace(own, pid=int(each["pid"])), tuple(map(_frame, each["frames"][:_MOST_FRAMES]))) for each in main]
     )

@@ -1,7 +1,7 @@
 """The leads in a look at a running job: process states, stacks, and NCCL's RAS."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -17,14 +17,16 @@ _TOP_FRAMES = 3
 
 
 def stopped_processes(evidence: JobEvidence, placement: Placement, *, others_wait: bool) -> Iterator[Lead]:
-    """Any process is in the state D for a moment now and then."""
+    """Any process is in the state D for a moment now and then. Of several listings of one, the last counts."""
+    last, times = {each.worker: each for each in evidence.processes}.values(), Counter(evidence.processes)
     for state, words in (("T", "is stopped"), ("D", "is stuck in the kernel")):
-        found = [each for each in evidence.processes if each.state == state]
+        found = [each for each in last if each.state == state]
         workers = [each.worker for each in found]
-        if not found or len(found) * 2 > max(len(evidence.processes), 2):
+        if not found or len(found) * 2 > max(len(last), 2):
             continue
         lines = few(f"{placement.place(each.worker)} {words}: {each.line}" for each in found)
-        is_lasting = state == "T" or others_wait or any(each.pid in evidence.refused_stacks for each in workers)
+        stands = any(times[each] > 1 or each.worker.pid in evidence.refused_stacks for each in found)
+        is_lasting = state == "T" or others_wait or stands
         yield Lead("job.rank_stopped", lines, workers) if is_lasting else Lead("job.suspect", lines, (), workers)
 
 
