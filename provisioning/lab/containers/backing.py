@@ -3,10 +3,12 @@
 import hashlib
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import asyncssh
 
 from provisioning.lab.containers.image import node_image
+from provisioning.lab.containers.network import Network
 from provisioning.lab.containers.node import NodeContainer
 from provisioning.lab.containers.podman import require_podman
 from provisioning.lab.server import System
@@ -14,9 +16,17 @@ from provisioning.lab.server import System
 _HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
 
 
+def _prefix(folder: str) -> str:
+    """By the folder, so that the next lab there replaces what a killed one left."""
+    return f"rackctl-lab-{hashlib.sha256(folder.encode()).hexdigest()[:8]}"
+
+
+def _network_of(folder: str) -> Network:
+    return Network(Path(f"/run/{_prefix(folder)}.net"))
+
+
 def container_of(folder: str, name: str) -> NodeContainer:
-    # Named by the folder, so that the next lab there replaces what a killed one left.
-    return NodeContainer(f"rackctl-lab-{hashlib.sha256(folder.encode()).hexdigest()[:8]}-{name}")
+    return NodeContainer(f"{_prefix(folder)}-{name}", _network_of(folder))
 
 
 class Backing:
@@ -29,6 +39,7 @@ class Backing:
         self._reservation = socket.create_server((spare_address, 0))
         self.port: int = self._reservation.getsockname()[1]
         self._systems: dict[str, System] = {}
+        _network_of(folder).create()
 
     def container(self, name: str) -> NodeContainer:
         return container_of(self._folder, name)
@@ -52,3 +63,4 @@ class Backing:
         self._reservation.close()
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda name: self.container(name).remove(), self._systems))
+        _network_of(self._folder).remove()

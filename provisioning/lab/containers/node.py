@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provisioning.lab.containers.image import node_image
+from provisioning.lab.containers.network import Network
 from provisioning.lab.containers.podman import output, podman, require_podman
 from provisioning.lab.errors import LabError
 
@@ -24,24 +25,31 @@ _FOR_SYSTEMD = ("--systemd=false", *(f"--tmpfs={each}" for each in ("/run", "/ru
 _START = """
 for own in $(awk '$3 ~ /^cgroup/ {print $2}' /proc/mounts); do mount -o remount,bind,rw "$own"; done
 mount --bind /proc/sys/net /proc/sys/net && mount -o remount,bind,rw /proc/sys/net
-exec /sbin/init
 """
+_FOR_SLURM = (
+    # To bind a user's task to its cores.
+    "--cap-add=SYS_NICE",
+    # The stand-in GPUs one by one, since cgroup v1 cannot take one away from a job that has them by a wildcard.
+    *(f"--device-cgroup-rule=c 120:{each} rwm" for each in range(8)),
+)
 _UNTIL_BOOTED = "until systemctl is-system-running --wait 2>/dev/null | grep -qE 'running|degraded'; do sleep 0.2; done"
 
 
 @dataclass(frozen=True)
 class NodeContainer:
     name: str
+    network: Network | None = None
 
     def create(self, hostname: str, authorized_keys: str, address: str = "127.0.0.1", port: int | None = None) -> int:
         """Replaces a container of the same name. Returns its SSH port."""
         self.remove()
+        start = f"{_START}{self.network.plug_in(address) if self.network else ''}exec /sbin/init"
         output(
             *("run", "--detach", f"--name={self.name}", f"--hostname={hostname}", *_FOR_SYSTEMD),
-            # A reboot ends the container. Nothing in it can reach beyond it.
+            # A reboot ends the container. Nothing in it can reach beyond it and its lab's other containers.
             *("--restart=always", "--network=slirp4netns:outbound_addr=127.0.0.1,enable_ipv6=false"),
-            "--dns=127.0.0.1",
-            *(f"--publish={address}:{port or ''}:22", *_FOR_DOCKER_AND_FUSE, node_image(), "sh", "-c", _START),
+            *("--dns=127.0.0.1", *_FOR_SLURM, *([self.network.podman_option] if self.network else [])),
+            *(f"--publish={address}:{port or ''}:22", *_FOR_DOCKER_AND_FUSE, node_image(), "sh", "-c", start),
         )
         self.write("/home/ubuntu/.ssh/authorized_keys", authorized_keys)
         self.wait_for_boot()
