@@ -42,6 +42,11 @@ ssh:
 # For `rackctl watch --act`, and for rollouts and reimages of nodes in service.
 # scheduler: {slurm: true, via: "ssh 192.0.2.3 sudo"}
 
+# To set up Slurm too, give a service host the role slurm. See docs/slurm.md.
+# slurm:
+#   profiles:
+#     xe9680: {sockets: 2, cores_per_socket: 56, threads_per_core: 2}
+
 limits:
   power_ons_per_rack: 2  # a minute
   installs: 64

@@ -12,3 +12,13 @@
   gather_subset: ["!all", "!min", distribution]
   roles:
     - {role: monitoring, tags: [monitoring]}
+
+- name: Configure Slurm's controller
+  hosts: service_slurm
+  become: true
+  gather_subset: ["!all", "!min", distribution]
+  roles:
+    # Jobs are sent from here, and slurmctld refuses those of a user whom it cannot look up.
+    - {role: mounts, tags: [mounts]}
+    - {role: users, tags: [users]}
+    - {role: slurm, tags: [slurm]}

@@ -43,3 +43,11 @@
         - infiniband_reboot_follows
         - infiniband_packages is defined and not infiniband_packages.deferred
       tags: [infiniband]
+
+# A play of its own, so that it costs nothing, and no node is behind on it, until site.yml names profiles for Slurm.
+- name: Join the nodes to Slurm
+  hosts: slurm_nodes:!state_held
+  become: true
+  gather_facts: false
+  roles:
+    - {role: slurm, tags: [slurm], when: "rackctl_gpu_containers.stdout | default('') == ''"}

@@ -30,8 +30,8 @@ from tests.rollouts import USUAL_FLASHES, assert_all_is_well, flashes, stages
 
 FROZEN = Path(__file__).parent / "released/format-4"
 STATE = json.loads((FROZEN / "state.json").read_text())
-# The release showed nothing on a node that an interrupted rollout had.
-NOW_SHOWN = {"status": [".nodes.7.findings"], "why-gpu008": [".findings"]}
+# The release showed nothing on a node that an interrupted rollout had, and had no group `slurm_nodes`.
+NOW_SHOWN = {"status": [".nodes.7.findings"], "why-gpu008": [".findings"], "inventory": [".all.children"]}
 REWORDED = {
     "firmware-status": [".nodes.0.findings.0.advice", ".nodes.1.findings.0.advice"],
     "status": [".nodes.4.findings.0.advice"],

@@ -101,7 +101,7 @@ def configure(
     you add --in-service.
     """
     from provisioning.workflows.bringup import configure as workflow
-    from provisioning.workflows.bringup.services import configure_services, plan_services
+    from provisioning.workflows.bringup.services import configure_services, joins_nodes, plan_services
 
     listed = [tag.strip() for each in tags for tag in each.split(",")]
     request = workflow.ConfigureRequest(listed, check, in_service, dict(map(_variable, variables)), changed)
@@ -113,7 +113,10 @@ def configure(
             raise RackctlError("--services configures every service host and no node. Choose a role with --tags.")
         playbook = plan_services(context, request)
         hosts = {each.name: "configure" for each in context.settings.service_hosts}
-        call.confirm(plans.configure(hosts, request), asks=not check)
+        shown = plans.configure(hosts, request)
+        if joins_nodes(context, playbook):
+            shown = replace(shown, lines=[*shown.lines, "Ready nodes that are new to Slurm are verified and resumed."])
+        call.confirm(shown, asks=not check)
         with node_progress() as on_status:
             results = configure_services(context, playbook, on_status)
     else:

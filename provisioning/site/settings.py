@@ -17,6 +17,7 @@ from provisioning.model.tickets import Route
 from provisioning.model.triage import Rule
 from provisioning.model.verdicts import Silence
 from provisioning.site.secrets import SecretReference
+from provisioning.site.slurm_settings import Slurm
 
 Share = Annotated[float, Field(gt=0, le=1)]
 _GITHUB = "https://api.github.com"
@@ -31,7 +32,7 @@ _ONLY_FOR = {
 Port = Annotated[int, Field(ge=1, le=65535)]
 User = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$")]
 Address = Annotated[str, Field(pattern=r"^[A-Za-z0-9_:][A-Za-z0-9_.:-]*$")]
-Service = Literal["cache", "monitoring"]
+Service = Literal["cache", "monitoring", "slurm"]
 SERVICES = get_args(Service)
 
 
@@ -401,6 +402,7 @@ class Settings(Section):
     deadlines: Deadlines = Deadlines()
     polling: Polling = Polling()
     scheduler: Scheduler = Scheduler()
+    slurm: Slurm | None = None
     rollout: RolloutPolicy = RolloutPolicy()
     software: Software = Software()
     health: Health = Health()
@@ -417,4 +419,26 @@ class Settings(Section):
     def _have_their_own_names(cls, hosts: tuple[ServiceHost, ...]) -> tuple[ServiceHost, ...]:
         if len({each.name.lower() for each in hosts}) < len(hosts):
             raise ValueError("list each host once, with all its roles")
+        if sum("slurm" in each.roles for each in hosts) > 1:
+            raise ValueError("give the role 'slurm' to one host only")
         return hosts
+
+    @property
+    def slurm_host(self) -> ServiceHost | None:
+        return next((each for each in self.service_hosts if "slurm" in each.roles), None)
+
+    @property
+    def slurm_address(self) -> str | None:
+        """Where the nodes find the controller."""
+        host = self.slurm_host
+        return (self.slurm and self.slurm.controller) or (host and (host.address or host.name)) or None
+
+    @model_validator(mode="after")
+    def _has_all_of_slurm(self) -> Self:
+        if self.slurm_host and not self.slurm:
+            raise ValueError("a service host has the role 'slurm', so name the nodes' profiles under slurm.profiles")
+        if self.slurm and not self.slurm_address:
+            raise ValueError("'slurm' needs a service host with the role 'slurm', or your own as slurm.controller")
+        if self.slurm and not self.scheduler.slurm:
+            raise ValueError("'slurm' needs `scheduler: {slurm: true}`, so that rackctl can drain and resume nodes")
+        return self

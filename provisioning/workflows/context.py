@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from provisioning.drivers.redfish.control import Control
     from provisioning.drivers.redfish.session import Session
     from provisioning.drivers.redfish.transport import BmcAccess
+    from provisioning.drivers.schedulers.slurm_host import ControllerHost
     from provisioning.drivers.schedulers.slurm_jobs import SlurmJobs
     from provisioning.drivers.ssh.client import SshClient
 
@@ -143,7 +144,8 @@ class Context:
 
         if not (settings := self.settings.scheduler).slurm:
             raise RackctlError("To find a job by its id, site.yml needs `scheduler: {slurm: true}`. Or name its files.")
-        return SlurmJobs(shlex.split(settings.via or ""), self.site.folder, settings.timeout)
+        via = host.via if (host := self._slurm_host()) else shlex.split(settings.via or "")
+        return SlurmJobs(via, self.site.folder, settings.timeout)
 
     def plain_scheduler(self) -> Scheduler | None:
         """It knows nothing of renamed nodes."""
@@ -154,7 +156,28 @@ class Context:
         how = (self.site.folder, settings.timeout, self.settings.polling.scheduler, self.clock)
         if settings.commands:
             return SiteCommands(settings.commands.model_dump(exclude_none=True), *how)
+        if host := self._slurm_host():
+            return Slurm(host.via, *how, host)
         return Slurm(shlex.split(settings.via or ""), *how) if settings.slurm else None
+
+    def _slurm_host(self) -> ControllerHost | None:
+        """Unless the site says how, it is reached as Ansible reaches it."""
+        from provisioning.drivers.ansible.inventory import pinning_options
+        from provisioning.drivers.schedulers.slurm_host import ControllerHost, ssh_with_sudo
+
+        if (host := self.settings.slurm_host) is None:
+            return None
+        journal, ssh, scheduler = self.journal, self.settings.ssh, self.settings.scheduler
+        address, pin_file = host.address or host.name, journal.host_keys.path(f"service:{host.name}")
+        login = (address, host.port or ssh.port, host.user or ssh.user, self.site.private_key)
+        via = shlex.split(scheduler.via or "") or ssh_with_sudo(*login, pinning_options(host.name, pin_file))
+        as_a_node = [node.name for node in self.site.nodes if node.ip == address]
+
+        def is_being_installed() -> bool:
+            states = (each.state for each in journal.records(as_a_node))
+            return not pin_file.exists() and any(each.claimed and each.address is None for each in states)
+
+        return ControllerHost(via, self.site.folder, scheduler.timeout, pin_file, is_being_installed)
 
     @cached_property
     def bmc_access(self) -> BmcAccess:

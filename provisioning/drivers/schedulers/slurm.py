@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provisioning.drivers.schedulers.base import SchedulerError, as_one_word, output_of
+from provisioning.drivers.schedulers.slurm_host import ControllerHost
 from provisioning.model.clock import Clock
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import expand
@@ -36,6 +37,8 @@ _ONLY_A_REBOOT = ("reboot requested", "reboot issued")
 _ITS_OWN_REASONS = ("Not responding", "Node unexpectedly rebooted", "ResumeTimeout reached", *_ONLY_A_REBOOT)
 _MOST_JOBS_NAMED = 3
 _LONGEST_REASON = 200
+# With more than 10 logins under way, sshd begins to drop them.
+_COMMANDS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,17 @@ def parse_jobs(text: str) -> dict[str, list[str]]:
 
 
 class Slurm:
-    def __init__(self, via: Sequence[str], folder: Path, timeout: float, keeps_for: float, clock: Clock) -> None:
+    def __init__(
+        self,
+        via: Sequence[str],
+        folder: Path,
+        timeout: float,
+        keeps_for: float,
+        clock: Clock,
+        host: ControllerHost | None = None,
+    ) -> None:
+        """With a `host`, the controller may not exist yet, and then has no nodes."""
+        self._host, self._running = host, threading.Semaphore(_COMMANDS_AT_ONCE)
         self._via, self._folder, self._timeout, self._keeps_for = via, folder, timeout, keeps_for
         self._reading: tuple[dict[str, SlurmNode], dict[str, list[str]]] = {}, {}
         self._clock, self._asked_at = clock, float("-inf")
@@ -122,7 +135,8 @@ class Slurm:
         # A user's own defaults for these commands would hide jobs and nodes.
         hiding = ("SQUEUE_", "SINFO_", "SLURM_TIME_FORMAT")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(hiding)}
-        return output_of([*self._via, *command], self._folder, self._timeout, environment)
+        with self._running:
+            return output_of([*self._via, *command], self._folder, self._timeout, environment)
 
     def _states(self, *only: str) -> dict[str, SlurmNode]:
         return parse_nodes(self._run("sinfo", "--all", "--noheader", "--Node", *only, NODE_FORMAT))
@@ -132,11 +146,24 @@ class Slurm:
         with self._asking:
             if self._asked_at < wanted_since:
                 asked_at = self._clock.monotonic()
-                # The states first: a node that was drained by then can have got no job since.
-                nodes = self._states()
-                jobs = parse_jobs(self._run("squeue", "--all", "--noheader", JOB_FORMAT))
-                self._reading, self._asked_at = (nodes, jobs), asked_at
+                self._reading, self._asked_at = self._ask(), asked_at
             return self._reading
+
+    def _ask(self) -> tuple[dict[str, SlurmNode], dict[str, list[str]]]:
+        if self._host and self._host.is_being_installed():
+            return {}, {}
+        try:
+            # The states first: a node that was drained by then can have got no job since.
+            nodes = self._states()
+        except SchedulerError:
+            if self._host and self._host.has_no_controller():
+                return {}, {}
+            raise
+        return nodes, parse_jobs(self._run("squeue", "--all", "--noheader", JOB_FORMAT))
+
+    def address_of(self, name: str) -> str | None:
+        shown = self._run("sinfo", "--all", "--noheader", "--Node", f"--nodes={name}", f"--Format=NodeAddr:0{_END}")
+        return next(iter(re.findall(rf"(?m)^(\S+){_END}$", shown)), None)
 
     def state_of(self, name: str, *, fresh: bool) -> SchedulerState | None:
         nodes, jobs = self._read(fresh=fresh)

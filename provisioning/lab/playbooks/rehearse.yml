@@ -38,3 +38,10 @@
         role_folders: "{{ lookup('config', 'DEFAULT_ROLES_PATH') | product(ansible_play_role_names) | map('join', '/') }}"
         templates: "{{ query('fileglob', *(role_folders | select('directory') | product(['/templates/*.j2']) | map('join'))) }}"
         names: "{{ templates | map('regex_replace', '.*/([^/]+)/templates/', '\\1/') }}"
+
+- name: Name the role of Slurm's nodes
+  hosts: slurm_nodes
+  connection: local
+  gather_facts: false
+  roles:
+    - {role: slurm, tags: [never]}

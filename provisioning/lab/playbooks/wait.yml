@@ -34,3 +34,10 @@
     - name: Count each node as configured
       ansible.builtin.debug:
         msg: No role was applied.
+
+- name: Name the role of Slurm's nodes
+  hosts: slurm_nodes
+  connection: local
+  gather_facts: false
+  roles:
+    - {role: slurm, tags: [never]}

@@ -14,7 +14,7 @@ from provisioning.model.status import CONFIGURE, VERIFY, NodeStatus, State
 from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Obstacle, Operation, Refusal
 from provisioning.rules.software import roles_behind
-from provisioning.workflows.bringup import host_steps
+from provisioning.workflows.bringup import host_steps, joining
 from provisioning.workflows.context import Context
 from provisioning.workflows.node.bmc_update.canaries import halts_of
 from provisioning.workflows.node.locks import nothing_to_do, take_nodes
@@ -150,7 +150,7 @@ def _task_for(context: Context, options: Options, node: Node, playbook: Playbook
     is_left_to_up = record.state.reprovision is not None or not record.state.was_ready
     if playbook.check or is_left_to_up or (playbook.tags and before.step == CONFIGURE):
         return NodeTask(context, options, node, {CONFIGURE: host_steps.configure}, start)
-    task = NodeTask(context, options, node, {CONFIGURE: host_steps.configure, VERIFY: host_steps.verify}, start)
+    task = NodeTask(context, options, node, {CONFIGURE: host_steps.configure, VERIFY: joining.verify_and_join}, start)
     task.is_recorded = True
     return task
 

@@ -9,7 +9,7 @@ from provisioning.model.node_state import Checkpoint
 from provisioning.model.verdicts import Source
 from provisioning.rules import transitions
 from provisioning.rules.causes import finding
-from provisioning.workflows.bringup import host_steps
+from provisioning.workflows.bringup import host_steps, joining
 from provisioning.workflows.bringup.locking import NOT_LOCKED, lock
 from provisioning.workflows.bringup.task import BringUpTask
 from provisioning.workflows.engine.outcomes import Done, Failed, Outcome, Wait
@@ -81,8 +81,10 @@ def take_back_pools(task: BringUpTask) -> None:
 
 
 def _rejoin(task: BringUpTask) -> Outcome:
-    scheduled = task.drain.read(fresh=False) if task.state.reprovision else None
     task.drop_notes(lambda old: old.cause == "rollout.left_drained")
+    if outcome := joining.await_slurmd(task):
+        return outcome
+    scheduled = task.drain.read(fresh=False) if task.state.reprovision else None
     if not task.state.drained:
         if scheduled and scheduled.takes_jobs is False:
             task.note(finding("rollout.left_drained", f"it is drained for: {scheduled.others_reason or 'some reason'}"))

@@ -8,8 +8,9 @@ from functools import partial
 
 from provisioning.drivers.ansible.local import run_playbook
 from provisioning.drivers.ansible.playbook import HostResult, Playbook
+from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.model.errors import RackctlError
-from provisioning.model.status import CONFIGURE, LAST_STEP, NodeStatus, State
+from provisioning.model.status import CONFIGURE, LAST_STEP, VERIFY, NodeStatus, State
 from provisioning.rules.maas_network import boot_subnets
 from provisioning.site import bundled
 from provisioning.workflows.bringup.configure import (
@@ -18,12 +19,17 @@ from provisioning.workflows.bringup.configure import (
     requested_playbooks,
     require_known_tags,
 )
+from provisioning.workflows.bringup.joining import join_waiting_nodes
 from provisioning.workflows.bringup.preflight import read_maas
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.executor import on_another_thread
-from provisioning.workflows.node.roles import findings_of
+from provisioning.workflows.failures import as_finding
+from provisioning.workflows.node.roles import REPORTED, findings_of
 from provisioning.workflows.playbooks.inventory import is_ip_address, service_hosts
 from provisioning.workflows.playbooks.runs import run_to_each_end
+from provisioning.workflows.tickets.filing import file_tickets
+
+_ADVICE = "Do what the message above says, then run `rackctl configure --services`."
 
 
 def plan_services(context: Context, request: ConfigureRequest) -> Playbook:
@@ -44,7 +50,22 @@ def configure_services(
     inventory = service_hosts(context.site, context.journal, networks)
     run = partial(run_playbook, playbook, on_task=on_task, cancel=context.cancel)
     results = on_another_thread(lambda: run_to_each_end(run, inventory), context.cancel)
-    return [_outcome(name, results[name], str(host.pin_file)) for name, host in inventory.hosts.items()]
+    outcomes = {name: _outcome(name, results[name], str(host.pin_file)) for name, host in inventory.hosts.items()}
+    if (head := context.settings.slurm_host) and results[head.name].succeeded and joins_nodes(context, playbook):
+        try:
+            joined = join_waiting_nodes(context, on_status)
+        except SchedulerError as error:
+            before = outcomes[head.name]
+            failed = NodeStatus(head.name, VERIFY, State.FAILED, (as_finding(error), *before.status.findings))
+            outcomes[head.name], joined = replace(before, status=failed), []
+        outcomes |= {each.name: Configured(each) for each in joined}
+        if joined:
+            file_tickets(context, lights=False)
+    return list(outcomes.values())
+
+
+def joins_nodes(context: Context, playbook: Playbook) -> bool:
+    return bool(context.settings.slurm_host) and "slurm" in (playbook.tags or ["slurm"]) and not playbook.check
 
 
 def cache_networks(context: Context) -> list[str]:
@@ -65,7 +86,7 @@ def cache_networks(context: Context) -> list[str]:
 
 
 def _outcome(name: str, result: HostResult, pin_file: str) -> Configured:
-    found = findings_of(result)
+    found = [replace(each, advice=_ADVICE) if each.cause in REPORTED else each for each in findings_of(result)]
     if "Host key verification failed" in result.message:
         found = [replace(each, advice=f"If the host was reinstalled, remove {pin_file}.") for each in found]
     step, state = (LAST_STEP, State.READY) if result.succeeded else (CONFIGURE, State.FAILED)

@@ -13,7 +13,7 @@ from provisioning.model.status import VERIFY, NodeStatus, State
 from provisioning.model.triage import Remediation
 from provisioning.rules import lifecycle, transitions
 from provisioning.rules.lifecycle import Operation, Refusal
-from provisioning.workflows.bringup import audit, host_steps, install, maas_record, prepare, return_to_service
+from provisioning.workflows.bringup import audit, host_steps, install, joining, maas_record, prepare, return_to_service
 from provisioning.workflows.bringup.locking import lock_ready_nodes
 from provisioning.workflows.bringup.plan import WORKED_ON, BringUpPlan, PlannedAction, Resources, action_for
 from provisioning.workflows.bringup.remediation import remediate
@@ -41,13 +41,18 @@ def _install(task: BringUpTask) -> Outcome:
     return (erase_data_drives(task) or outcome) if isinstance(outcome, Done) else outcome
 
 
+def _configure(task: BringUpTask) -> Outcome:
+    has_begun = task.roles.runs.has_joined(task.node.name)
+    return (None if has_begun else joining.require_entry(task)) or host_steps.configure(task, task.may_disrupt)
+
+
 STEPS: Steps[BringUpTask] = {
     "audit": lambda task: take_out_of_service(task) or remediate(task, Remediation.BMC_RESET) or audit.audit(task),
     "prepare": prepare.prepare,
     "enlist": maas_record.enlist,
     "commission": maas_record.commission,
     "install": _install,
-    "configure": lambda task: host_steps.configure(task, task.may_disrupt),
+    "configure": _configure,
     "verify": return_to_service.verify,
 }
 _KEEPING_THE_SYSTEM = {name: STEPS[name] for name in ("audit", "prepare", "enlist", "verify")}

@@ -32,6 +32,7 @@ from provisioning.workflows.node.passwords import (
 from provisioning.workflows.node.scheduler import needing_the_scheduler, require_visible_drains
 from provisioning.workflows.playbooks.inventory import group_names
 from provisioning.workflows.playbooks.runs import playbooks_of
+from provisioning.workflows.playbooks.slurm_cluster import offer_of, problems_with_slurm
 from provisioning.workflows.playbooks.wanted import WantedSoftware
 from provisioning.workflows.tickets.sync import require_sound_settings
 from provisioning.workflows.tickets.trackers import tracker_of, webhook_of
@@ -151,16 +152,29 @@ class _Doctor:
             yield _Caution("site.yml names no scheduler, so rollouts and reimages of running nodes need --in-service.")
             return
         require_visible_drains(self._site)
+        yield from problems_with_slurm(self._site)
         with needing_the_scheduler():
             scheduler.down(fresh=True)
             # The site's own commands answer for any name, and cost a process each.
             asked = self._nodes[:1] if self._site.settings.scheduler.commands else self._nodes
             lacking = [node.name for node in asked if scheduler.state_of(node.name, fresh=False) is None]
-        if lacking:
+        if self._site.settings.slurm:
+            yield from self._outside_slurm(set(lacking))
+        elif lacking:
             yield _Caution(
                 f"Slurm has no node {fold(lacking)}, so rackctl cannot see jobs there. "
                 "If Slurm has them under other names, use those in the sheet."
             )
+
+    def _outside_slurm(self, lacking: set[str]) -> Said:
+        names = fold(node.name for node in self._nodes if node.name in lacking and offer_of(self._site, node))
+        if names and self._site.settings.slurm_host:
+            yield _Caution(
+                f"Slurm does not have {names} yet. Run `rackctl configure --services` after `up`, "
+                "or before it for nodes that have an ip in the sheet."
+            )
+        elif names:
+            yield f"Slurm has no node {names}. Add them to your controller's slurm.conf and to a partition."
 
     def trackers(self) -> Said:
         settings = self._site.settings.tickets

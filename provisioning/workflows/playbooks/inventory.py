@@ -10,12 +10,12 @@ from provisioning.drivers.ansible.inventory import Host, Inventory
 from provisioning.journal.journal import Journal
 from provisioning.model.node import Node
 from provisioning.model.node_state import NodeState, Record
-from provisioning.model.profile import Profile
 from provisioning.model.status import State
 from provisioning.rules import lifecycle
 from provisioning.site.folder import Site
 from provisioning.site.settings import SERVICES
 from provisioning.workflows.context import Context
+from provisioning.workflows.playbooks import slurm_cluster
 
 
 def read_inventory(context: Context, nodes: Sequence[Node]) -> Inventory:
@@ -39,17 +39,17 @@ def build_inventory(
     idle: Container[str] = (),
 ) -> Inventory:
     """`states` replace the present ones. The `idle` nodes have just been found to run no jobs."""
-    groups: dict[str, list[str]] = {"nodes": [], **{f"state_{state}": [] for state in State}}
+    groups: dict[str, list[str]] = {"nodes": [], slurm_cluster.GROUP: [], **{f"state_{state}": [] for state in State}}
     hosts, ssh, folder, private_key = {}, site.settings.ssh, str(site.folder), site.private_key
     profiles = {name: each.model_dump(mode="json", exclude_none=True) for name, each in site.profiles.items()}
     of_profile = cache(lambda name: {"rackctl_profile_name": name, "rackctl_profile": profiles.get(name, {})})
     for node, record in _with_records(journal, nodes):
         stored, state = record.state, states[node.name] if states else lifecycle.shown_status(node, record).state
-        for group in groups_of(node, state):
+        for group in groups_of(site, node, state):
             groups.setdefault(group, []).append(node.name)
         variables = {
             "rackctl_site": folder,
-            **lasting_variables(node, stored, site.profile_of(node)),
+            **lasting_variables(site, node, stored),
             "rackctl_state": str(state),
             "rackctl_in_service": stored.was_ready,
             "rackctl_may_disrupt": node.name in idle,
@@ -59,13 +59,14 @@ def build_inventory(
     return Inventory(groups, hosts)
 
 
-def groups_of(node: Node, state: State) -> tuple[str, ...]:
+def groups_of(site: Site, node: Node, state: State) -> tuple[str, ...]:
     labels = (("rack", node.rack), ("profile", node.profile), ("state", state))
-    return "nodes", *(_group_name(kind, label) for kind, label in labels if label)
+    in_slurm = [slurm_cluster.GROUP] if slurm_cluster.offer_of(site, node) else []
+    return "nodes", *in_slurm, *(_group_name(kind, label) for kind, label in labels if label)
 
 
-def lasting_variables(node: Node, stored: NodeState, profile: Profile | None) -> dict[str, Any]:
-    cells = node.addresses if node.network else {}
+def lasting_variables(site: Site, node: Node, stored: NodeState) -> dict[str, Any]:
+    cells, profile = node.addresses if node.network else {}, site.profile_of(node)
     ipoib = [
         {"interface": each.interface, "address": f"{cells[each.column]}/{each.prefix}", "mtu": each.mtu}
         for each in (profile.network.ipoib if profile else ())
@@ -78,6 +79,7 @@ def lasting_variables(node: Node, stored: NodeState, profile: Profile | None) ->
         "rackctl_unit": node.unit,
         **({"rackctl_addresses": cells} if cells else {}),
         **({"rackctl_ipoib": ipoib} if ipoib else {}),
+        **slurm_cluster.node_variables(site, node),
     }
 
 
@@ -91,6 +93,8 @@ def service_hosts(site: Site, journal: Journal, networks: Sequence[str] = ()) ->
     if groups["service_cache"]:
         addresses = (record.state.address_given(node.ip) for node, record in _with_records(journal, site.nodes))
         variables["cache"] = {"rackctl_node_networks": [*filter(is_ip_address, addresses), *networks]}
+    if groups["service_slurm"]:
+        variables["slurm"] = slurm_cluster.controller_variables(site, journal)
     hosts = {
         each.name: Host(
             each.address or each.name,
@@ -133,7 +137,8 @@ def group_names(site: Site) -> set[str]:
         "state": list(State),
         "service": list(SERVICES),
     }
-    return {"nodes", *(_group_name(kind, label) for kind, each in labels.items() for label in each if label)}
+    labelled = (_group_name(kind, label) for kind, each in labels.items() for label in each if label)
+    return {"nodes", slurm_cluster.GROUP, *labelled}
 
 
 @cache

@@ -26,6 +26,7 @@ from provisioning.site.variables import mistakes_in_variables
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.limits import Batches
 from provisioning.workflows.playbooks.inventory import build_inventory, group_names, read_states
+from provisioning.workflows.playbooks.slurm_cluster import problems_with_slurm
 from provisioning.workflows.playbooks.wanted import WantedSoftware
 
 FILES_CHANGED = "the variables or roles have changed since the plan was made"
@@ -78,6 +79,8 @@ def require_sound_variables(site: Site, given: Iterable[str] = ()) -> None:
         site.warn("\n".join(mistakes.possible))
     if mistakes.certain:
         raise RackctlError.listing("Fix the variables", mistakes.certain)
+    if problems := list(problems_with_slurm(site)):
+        raise RackctlError.listing("Fix the settings of Slurm", problems)
 
 
 def require_readable(playbooks: Sequence[Playbook]) -> None:

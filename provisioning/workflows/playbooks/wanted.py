@@ -36,10 +36,9 @@ class WantedSoftware:
 
     def _host(self, node: Node, state: NodeState) -> Host:
         """As a node in service, so that a passing state is no change."""
-        own = lasting_variables(node, state, self._site.profile_of(node)) | {"inventory_hostname": node.name}
-        return Host(
-            node.name, groups_of(node, State.READY), node.profile, self._profiles.get(str(node.profile), {}), own
-        )
+        own = lasting_variables(self._site, node, state) | {"inventory_hostname": node.name}
+        groups = groups_of(self._site, node, State.READY)
+        return Host(node.name, groups, node.profile, self._profiles.get(str(node.profile), {}), own)
 
     def mistakes(self) -> list[str]:
         """In what the roles say about themselves. Such a role counts as one that disturbs jobs."""

@@ -166,7 +166,7 @@ def _resume(task: ReturnTask) -> Outcome:
         return task.timers.wait(Timer.REJOIN, reason, task.polling.scheduler, task.deadlines.rejoin, late)
     if task.options.uses_bmc:
         task.session.close()
-    task.drop_notes(lambda old: old.cause == "rollout.left_drained")
+    task.drop_notes(lambda old: old.cause in ("rollout.left_drained", "scheduler.not_joined"))
     was_ours = task.state.drained or task.record.state.operator_drain is not None
     if others_reason := task.drain.undo(also_an_operators=task.order.is_by_hand):
         task.note(finding("rollout.left_drained", f"it is drained for: {others_reason}"))
