@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from provisioning.cli.invocation import Invocation, invoked
+from provisioning.cli.job_speed import speed
 
 
 @click.group()
@@ -30,3 +31,6 @@ def why(call: Invocation, job_or_paths: tuple[str, ...]) -> int:
     has_a_site = call.folder or os.environ.get("RACKCTL_SITE") or Path("site.yml").exists()
     found = workflow.why_of_files(call.context() if has_a_site else None, list(map(Path, job_or_paths)))
     return call.finish(report.verdict(found))
+
+
+job.add_command(speed)

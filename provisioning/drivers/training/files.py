@@ -14,10 +14,13 @@ from provisioning.drivers.training.attempt import Attempt
 from provisioning.drivers.training.logs import LogReader
 from provisioning.drivers.training.recorder import read_dumps
 from provisioning.drivers.training.silence import Silence
+from provisioning.drivers.training.speed_tables import table_in
+from provisioning.drivers.training.timings import Timings
 from provisioning.model.errors import RackctlError
 from provisioning.model.training import Dump, JobEvidence, Symptom, Worker
 
 KINDS = LOG, DUMP, STACKS, RAS, PS = "job log", "flight recorder", "py-spy", "ncclras", "ps"
+TIMES = "step times"
 _START = 2**16
 _LARGEST_DUMP, _LARGEST_REPORT = 2**28, 2**24
 _ALL_ENDS, _SHORTEST_END = 2**22, 2**12
@@ -38,7 +41,7 @@ class _Log:
     count: int
 
 
-def files_in(paths: Iterable[Path]) -> list[Path]:
+def files_in(paths: Iterable[Path], *, every_attempt: bool = False) -> list[Path]:
     """Links inside a folder are not followed, so a job cannot have another's files read and quoted."""
     found = []
     for path in paths:
@@ -48,7 +51,8 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
         plain = [
             each for each in inside if each.is_file() and not each.is_symlink() and each.suffix not in _NOT_EVIDENCE
         ]
-        found += _of_the_last_attempt(sorted(plain), path) if path.is_dir() else [path]
+        chosen = sorted(plain) if every_attempt else _of_the_last_attempt(sorted(plain), path)
+        found += chosen if path.is_dir() else [path]
     return list(dict.fromkeys(found))
 
 
@@ -64,7 +68,10 @@ def _of_the_last_attempt(files: Sequence[Path], root: Path) -> list[Path]:
 
 
 class JobFiles:
-    def __init__(self, files: Sequence[Path], known_hosts: Collection[str] = ()) -> None:
+    def __init__(
+        self, files: Sequence[Path], known_hosts: Collection[str] = (), timings: Timings | None = None
+    ) -> None:
+        self._timings = timings or Timings()
         self._files, self._known_hosts = files, known_hosts
         self._evidence, self._kinds, self._silence = JobEvidence(), Counter[str](), Silence()
         self._dumps: dict[Path, int] = {}
@@ -82,6 +89,7 @@ class JobFiles:
                 evidence.unread.append(str(error))
         self._add_dumps()
         self._add_logs()
+        self._add_timings()
         evidence.kinds = dict(self._kinds)
         return evidence
 
@@ -92,7 +100,7 @@ class JobFiles:
                 file.seek(0)
             if start[:1] == b"\x80" or (start.lstrip()[:1] == b"{" and _OF_A_DUMP.search(start)):
                 self._note_dump(path)
-            elif start.strip() and (b"\0" not in start[:1000] or start[:2] in (b"\xff\xfe", b"\xfe\xff")):
+            elif start.strip() and (b"\0" not in start[:1000] or start[:2] in (b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")):
                 self.read_text(read_blocks(file, path.name), path)
 
     def _note_dump(self, path: Path) -> None:
@@ -126,7 +134,7 @@ class JobFiles:
                 ends[:] = ends[-1], block
                 yield block
 
-        reader.read(keeping_the_end(), own)
+        reader.read(self._timings.passing(keeping_the_end(), table_in(head, path.name), own), own)
         if any(each.events or each.placed or each.last_step is not None for each in reader.attempts):
             self._kinds[LOG] += 1
         self._logs.append(_Log(reader.attempts, len(reader.attempts) + reader.dropped))
@@ -177,6 +185,13 @@ class JobFiles:
             self._kinds[DUMP] += 1
             if dump.newest >= self._evidence.dumps.setdefault(dump.rank, dump).newest:
                 self._evidence.dumps[dump.rank] = dump
+
+    def _add_timings(self) -> None:
+        self._timings.finish()
+        self._evidence.stragglers += self._timings.ranks.stragglers
+        self._evidence.unread += self._timings.troubles
+        if self._timings.files:
+            self._kinds[TIMES] = self._timings.files
 
     def _add_logs(self) -> None:
         """Of each log, the last attempt that failed, unless another log shows a later one."""

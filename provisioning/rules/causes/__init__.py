@@ -2,9 +2,9 @@
 
 from provisioning.checks import registry
 from provisioning.model.findings import Cause, Finding, Severity
-from provisioning.rules.causes import bring_up, fabric, health, server, training
+from provisioning.rules.causes import bring_up, fabric, health, server, speed, training
 
-CAUSES = server.CAUSES | bring_up.CAUSES | health.CAUSES | fabric.CAUSES | training.CAUSES
+CAUSES = server.CAUSES | bring_up.CAUSES | health.CAUSES | fabric.CAUSES | training.CAUSES | speed.CAUSES
 CAUSES |= {each.id: (each.severity, each.action, each.advice) for each in registry.CAUSES}
 DRIFT = ("bios.differs", "firmware.differs")
 

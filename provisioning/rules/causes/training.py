@@ -46,7 +46,7 @@ CAUSES: Causes = {
     "job.suspect": (WARNING, INVESTIGATE, f"This is no proof. {_CHECK}."),
     "job.straggler": (WARNING, INVESTIGATE,
         "Drain the node when you can, and run `rackctl burn-in NODE` beside good ones."),
-    "job.file_unreadable": (WARNING, RETRY, "The verdict was made without this file."),
+    "job.file_unreadable": (WARNING, RETRY, "The verdict was made without what could not be read."),
     "job.nodes_not_asked": (WARNING, RETRY, "The verdict was made from the files alone."),
     "job.stopped": (INFO, NONE, "Somebody or Slurm stopped the job. Nothing had failed."),
     "job.restarted": (INFO, NONE, "The verdict is about the last attempt that failed."),
