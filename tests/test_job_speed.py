@@ -81,6 +81,7 @@ FORMS = [
     ("iter STEP: loss 3.1, time 125.00ms, mfu -100.00%", "step_seconds", 0.125),
     ('{"step": STEP, "step_time_ms": 250, "loss": 1}', "step_seconds", 0.25),
     ("{'step': STEP, 'mfu': 0.41}", "mfu", 41),
+    ("step: STEP  mfu: 0.90%", "mfu", 0.9),
 ]
 
 
@@ -356,14 +357,16 @@ def test_damage_crashes_nothing(read, tmp_path, seed):
 
 
 def test_the_command_draws_and_keeps_a_job_s_text_text(tmp_path):
-    table = rank_table(lambda _, rank: 2 if rank == 2 else 1).replace("gpu002", "<script>\x1b[2J")
+    table = rank_table(lambda _, rank: 2 if rank == 2 else 1).replace("gpu002,1", "$(id)[,1")
+    table = table.replace("[,1,", "[,<script>\x1b[2J,").replace("gpu003,1,", "gpu003,<script>\x1b[2J,")
     (tmp_path / "ranks.csv").write_text(table)
     shown = rackctl("job", "speed", "ranks.csv", "--expected-step-time", "1.4", "--out", "page.html", cwd=tmp_path)
     page = (tmp_path / "page.html").read_text()
     assert (shown.status, "█" in shown.out, "<polyline" in page) == (0, True, True)
-    assert "rank 2 on <script>\\x1b[2J" in shown.out
-    assert "rank 2 on &lt;script&gt;\\x1b[2J" in page
+    assert "of stage <script>\\x1b[2J" in shown.out
+    assert "of stage &lt;script&gt;\\x1b[2J" in page
     assert "<script" not in page
+    assert "$(id)" not in shown.out
     found = rackctl("job", "speed", "ranks.csv", "--expected-step-time", "1.4", "--json", cwd=tmp_path).json
     assert (found["pattern"], found["reference_is"]) == ("speed.60_to_80_percent", "expected")
     assert (found["culprits"][0]["rank"], found["share"]) == (2, pytest.approx(0.7, abs=0.02))

@@ -68,9 +68,12 @@ class Samples:
         self._bars: list[list[Run]] = []
         self.has_batch_changed = False
 
-    def add(self, tracks: Mapping[Measure, Track], bar: Track | None = None) -> None:
+    def add(self, tracks: Mapping[Measure, Track], bar: Track | None = None, *, is_in_percent: bool = False) -> None:
+        """An MFU without a percent sign may be a fraction."""
         for measure, track in tracks.items():
             if runs := track.runs():
+                if measure is Measure.MFU and not is_in_percent and all(max(run.values) <= 1 for run in runs):
+                    runs = [Run(run.steps, [each * 100 for each in run.values], run.pauses) for run in runs]
                 self._files[measure].append(runs)
         if bar and (runs := bar.runs()):
             self._bars.append(runs)
@@ -78,7 +81,7 @@ class Samples:
     def series(self) -> dict[Measure, Series]:
         """The most telling first."""
         files = self._files | ({Measure.STEP_SECONDS: self._bars} if self._prefers_bars() else {})
-        found = {measure: Series(measure, _joined(measure, files[measure])) for measure in Measure if measure in files}
+        found = {measure: Series(measure, _joined(files[measure])) for measure in Measure if measure in files}
         counts = {measure: sum(len(run.steps) for run in each.runs) for measure, each in found.items()}
 
         def drawbacks(measure: Measure) -> tuple[bool, bool]:
@@ -92,7 +95,7 @@ class Samples:
         return bool(self._bars) and Measure.STEP_SECONDS not in self._files
 
 
-def _joined(measure: Measure, files: Sequence[Sequence[Run]]) -> list[Run]:
+def _joined(files: Sequence[Sequence[Run]]) -> list[Run]:
     """Files may hold the same attempt as different hosts saw it, or one attempt each."""
     runs: list[Run] = []
     for file in sorted(files, key=lambda each: each[0].steps[0]):
@@ -104,8 +107,6 @@ def _joined(measure: Measure, files: Sequence[Sequence[Run]]) -> list[Run]:
             else:
                 longer = max(runs[at], run, key=lambda each: len(each.steps))
                 runs[at] = Run(longer.steps, longer.values, runs[at].pauses | run.pauses)
-    if measure is Measure.MFU and all(max(run.values) <= 1 for run in runs):
-        return [Run(run.steps, [each * 100 for each in run.values], run.pauses) for run in runs]
     return runs
 
 

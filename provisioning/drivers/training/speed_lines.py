@@ -74,6 +74,7 @@ class SpeedLines:
         self._bars: dict[str, _Bar] = defaultdict(_Bar)
         self._batches: set[int] = set()
         self._main_bar: _Bar | None = None
+        self._is_in_percent = False
 
     def read(self, block: str) -> None:
         for whole in _ESCAPES.sub("", block).lower().splitlines():
@@ -91,6 +92,7 @@ class SpeedLines:
         values = {}
         for measure, words, pattern in _PATTERNS:
             if any(word in line for word in words) and (found := pattern.search(line)):
+                self._is_in_percent |= measure is Measure.MFU and "%" in line[found.start() : found.end() + 2]
                 is_in_ms = "ms" in found.groups()
                 values[measure] = float(found["number"].replace(",", "")) / (1000 if is_in_ms else 1)
         if (seconds := values.get(Measure.STEP_SECONDS)) and (batch := _BATCH.search(line)):
@@ -126,7 +128,7 @@ class SpeedLines:
                 each.note_a_pause()
 
     def add_to(self, samples: Samples) -> None:
-        samples.add(self._tracks, self._main_bar.track if self._main_bar else None)
+        samples.add(self._tracks, self._main_bar.track if self._main_bar else None, is_in_percent=self._is_in_percent)
         samples.has_batch_changed |= len(self._batches) > 1
 
 

@@ -28,6 +28,7 @@ _MEASURES = (
     (Measure.TOKENS_PER_SECOND, r"(?:.* )?(?:tps|wps|tokens(?: per)? s(?:ec(?:ond)?)?(?: per)?(?: gpu)?)"),
     (Measure.SAMPLES_PER_SECOND, r"(?!.*eval)(?:.* )?samples(?: per)? s(?:ec(?:ond)?)?"),
 )  # fmt: skip
+_HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,100}")
 _NO_VALUE = ("", "nan", "na", "n/a", "null", "none", "-")
 
 
@@ -66,6 +67,7 @@ class Table:
         self._columns = of_ranks or list(columns.values())
         is_plain = len(names) == 1 or any(each.measure is not Measure.STEP_SECONDS for each in self._columns)
         self.is_of_speed = bool(self._columns) and ("step" in self._keys or is_plain)
+        self.is_in_percent = any("%" in each for each in heading)
         self._lines, self._bad, self._first_bad = 0, 0, ""
 
     def rows(self, block: str) -> Iterator[Row]:
@@ -89,14 +91,17 @@ class Table:
         key = {name: cells[at] for name, at in self._keys.items()}
         step = _whole(key["step"]) if "step" in key else position
         rank = _whole(key["rank"]) if "rank" in key else None
+        # It ends up in commands to paste.
+        host = key["host"] if _HOST.fullmatch(key.get("host", "")) else None
         for column in self._columns:
             if (cell := cells[column.at]).lower() in _NO_VALUE:
                 continue
             if is_usable(value := self._number(cell, column) * column.scale):
                 whose = rank if column.rank is None else column.rank
-                yield Row(step, column.measure, value, whose, key.get("stage") or None, key.get("host") or None)
+                yield Row(step, column.measure, value, whose, key.get("stage") or None, host)
 
     def _number(self, cell: str, column: _Column) -> float:
+        self.is_in_percent |= "%" in cell
         text = re.sub(r"[\s%']", "", cell)
         if "," not in text:
             return float(text)

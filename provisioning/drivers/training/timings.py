@@ -44,7 +44,8 @@ class Timings:
         self.files += 1
         self.troubles += table.troubles()
         if self._samples:
-            self._samples.add({measure: _track(each) for measure, each in points.items() if not _is_a_clock(each)})
+            tracks = {measure: _track(each) for measure, each in points.items() if not _is_a_clock(measure, each)}
+            self._samples.add(tracks, is_in_percent=table.is_in_percent)
 
     def _read_log(self, blocks: Iterable[str]) -> Iterator[str]:
         reports, lines = StragglerLines(), SpeedLines()
@@ -78,7 +79,7 @@ def _track(points: list[_Point]) -> Track:
     return track
 
 
-def _is_a_clock(points: list[_Point]) -> bool:
+def _is_a_clock(measure: Measure, points: list[_Point]) -> bool:
     """A column called time may count from the start, or from 1970."""
     is_rising = len(points) > 3 and all(a[0] < b[0] and a[1] < b[1] for a, b in pairwise(points))
-    return is_rising and (points[-1][1] > 3 * points[0][1] or points[0][1] > 1e9)
+    return measure is Measure.STEP_SECONDS and is_rising and (points[-1][1] > 3 * points[0][1] or points[0][1] > 1e9)
