@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from provisioning.drivers.training.series import Samples, Track
@@ -11,7 +12,7 @@ _NUMBER = r"(?P<number>\d{1,3}(?:,\d{3}){1,4}(?![\d.])|\d{1,15}(?:\.\d{1,20})?(?
 _IS = r"""['"]?[:= ]{1,12}"""
 _MEASURES = {
     Measure.STEP_SECONDS: (
-        ("time", "timing"),
+        ("tim",),
         r"(?:elapsed time per iteration|(?:step|iter|iteration)[ _-]tim(?:e|ing)|time[ _/](?:per[ _])?(?:step|iter)"
         r"|(?<=, )time(?= [\d.]+ms))"
         rf"(?:[ _]?(?:in |\()?(?P<before>ms|s|sec|seconds)\b\)?)?{_IS}{_NUMBER} ?(?P<after>ms\b)?",
@@ -43,7 +44,7 @@ _PAUSE = re.compile(
 )
 _START = re.compile(r"load(?:ing|ed) (?:the )?checkpoint (?:from|at)|resum(?:ing|ed) from|training starts at step")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,20}[A-Za-z]")
-_LONGEST = 2000
+_LONGEST, _BEFORE_A_WORD = 2000, 10
 _SMOOTHING = 0.3
 """tqdm's weight of the newest step in the rate that it shows."""
 
@@ -87,11 +88,11 @@ class SpeedLines:
                 self._read_news(line)
 
     def _read_measures(self, line: str) -> bool:
-        if not (step := _GLOBAL_STEP.search(line) or _STEP.search(line)) or "validate step" in line:
+        if not (step := _GLOBAL_STEP.search(line) or _near(("step", "iter"), _STEP, line)) or "validate step" in line:
             return False
         values = {}
         for measure, words, pattern in _PATTERNS:
-            if any(word in line for word in words) and (found := pattern.search(line)):
+            if found := _near(words, pattern, line):
                 self._is_in_percent |= measure is Measure.MFU and "%" in line[found.start() : found.end() + 2]
                 is_in_ms = "ms" in found.groups()
                 values[measure] = float(found["number"].replace(",", "")) / (1000 if is_in_ms else 1)
@@ -130,6 +131,12 @@ class SpeedLines:
     def add_to(self, samples: Samples) -> None:
         samples.add(self._tracks, self._main_bar.track if self._main_bar else None, is_in_percent=self._is_in_percent)
         samples.has_batch_changed |= len(self._batches) > 1
+
+
+def _near(words: Sequence[str], pattern: re.Pattern[str], line: str) -> re.Match[str] | None:
+    """A plain search first, since trying a pattern at each character is slow."""
+    places = [at for word in words if (at := line.find(word)) >= 0]
+    return pattern.search(line, max(min(places) - _BEFORE_A_WORD, 0)) if places else None
 
 
 def _speaker(line: str) -> str:
