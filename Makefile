@@ -10,7 +10,7 @@ WORKERS ?= 4
 UV := .tools/bin/uv
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-BENCHMARKS := $(addprefix bench-,audit demo scale health watch explain inventory triage rollout software fabric ansible)
+BENCHMARKS := $(addprefix bench-,audit demo scale health watch jobs explain inventory triage rollout software fabric ansible)
 
 .PHONY: demo check test test-slow test-sequences test-vm lint lint-python lint-ansible bench $(BENCHMARKS) causes alerts install dev system-packages schemas ubuntu-tools
 
@@ -73,6 +73,9 @@ bench-health: dev system-packages
 
 bench-watch: dev
 	.venv/bin/python -m benchmarks.fault_trace
+
+bench-jobs: dev system-packages
+	.venv/bin/python -m benchmarks.jobs
 
 bench-explain: dev
 	.venv/bin/python -m benchmarks.long_log

@@ -3,11 +3,12 @@
 import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.harness import need, wait_until
@@ -37,6 +38,14 @@ exec "$@"
 _LEAST_UPTIME = 4
 
 
+def _end_all_in(namespace):
+    """Jobs and their slurmstepd outlive a slurmd that is killed. Only what we started is in our namespace."""
+    for link in Path("/proc").glob("[0-9]*/ns/net"):
+        with suppress(OSError):
+            if link.readlink() == namespace:
+                os.kill(int(link.parts[2]), signal.SIGKILL)
+
+
 class Slurm:
     def __init__(self, stack, folder, names):
         self._stack, self.folder, self._slurmds = stack, folder, {}
@@ -54,6 +63,7 @@ class Slurm:
         script = f"ip link set lo up && ip address add 192.0.2.1/32 dev lo && touch {folder}/up && exec sleep infinity"
         holder = self._start("unshare", "--net", "sh", "-c", script)
         wait_until((folder / "up").exists, 20)
+        stack.callback(_end_all_in, Path(f"/proc/{holder.pid}/ns/net").readlink())
         (folder / "gate").write_text(_RESUMES_WAIT_FOR_THE_BOOT.format(folder=folder))
         inside = ["nsenter", f"--net=/proc/{holder.pid}/ns/net", "env", f"SLURM_CONF={folder}/slurm.conf"]
         self.via = [*inside, "sh", f"{folder}/gate"]
@@ -126,7 +136,7 @@ class Slurm:
 
 
 @contextmanager
-def running_slurm(*names):
+def running_slurm(*names, shows_log=True):
     if os.geteuid() != 0:
         need(None, "root, for Slurm in a network namespace")
     for program in ("slurmctld", "slurmd", "sbatch", "munged", "ip"):
@@ -136,5 +146,5 @@ def running_slurm(*names):
         log = Path(folder, "log")
         log.touch()
         # pytest shows it only for a test that failed.
-        stack.callback(lambda: print(log.read_text(errors="replace")))
+        stack.callback(lambda: shows_log and print(log.read_text(errors="replace")))
         yield Slurm(stack, Path(folder), names)

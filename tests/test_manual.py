@@ -14,7 +14,8 @@ from tests.harness import BIN, CHECKOUT, rackctl
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 
 
-GUIDES = sorted(path.name for path in CHECKOUT.glob("docs/guides/*.md"))
+# The training job needs a real Slurm, and test_job_watch.py runs it.
+GUIDES = sorted({path.name for path in CHECKOUT.glob("docs/guides/*.md")} - {"training-job.md"})
 
 
 def write_from_a_guide(folder, block):

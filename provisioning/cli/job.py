@@ -1,11 +1,11 @@
-"""`job why`, and the group of the commands for training jobs."""
+"""`job why` and `job watch`, and the group of the commands for training jobs."""
 
 import os
 from pathlib import Path
 
 import click
 
-from provisioning.cli.invocation import Invocation, invoked
+from provisioning.cli.invocation import Invocation, invoked, tell
 from provisioning.cli.job_speed import speed
 
 
@@ -31,6 +31,25 @@ def why(call: Invocation, job_or_paths: tuple[str, ...]) -> int:
     has_a_site = call.folder or os.environ.get("RACKCTL_SITE") or Path("site.yml").exists()
     found = workflow.why_of_files(call.context() if has_a_site else None, list(map(Path, job_or_paths)))
     return call.finish(report.verdict(found))
+
+
+@job.command()
+@click.argument("job_id", metavar="JOB")
+@click.option("--act", is_flag=True, help="Drain a faulty node and restart the job, without asking.")
+@invoked()
+def watch(call: Invocation, job_id: str, act: bool) -> int:
+    """Follow a Slurm job to its end, and restart it without the faulty node.
+
+    After a crash or a stall it saves the evidence, names the cause and checks the job's nodes. Without --act it changes
+    neither the job nor a node, and says what it would do. It never restarts a job that was cancelled.
+    """
+    from provisioning.report import jobs as report
+    from provisioning.report.watch import with_the_time
+    from provisioning.workflows.watch.job_loop import follow_job
+
+    context = call.context()
+    watched = follow_job(context, call.site, job_id, lambda line: tell(with_the_time(line)), acts=act)
+    return call.finish(report.watched(watched, context.clock.now()))
 
 
 job.add_command(speed)

@@ -31,7 +31,8 @@ def watch(call: Invocation, act: bool, once: bool, reset_breaker: bool, out: Pat
     """Keep checking nodes; drain broken ones, resume repaired ones.
 
     Each pass checks health, triages failures, updates the tickets and writes the report. Without --act it changes no
-    node, and says what it would do. It never ends a job.
+    node, and says what it would do. It never ends a job, except to restart a stalled one that was submitted with
+    `sbatch --comment=rackctl`.
     """
     from provisioning.workflows.fleet.status import read_statuses
     from provisioning.workflows.watch.loop import Hooks, Watcher
@@ -51,6 +52,7 @@ def watch(call: Invocation, act: bool, once: bool, reset_breaker: bool, out: Pat
     call.chosen(context)
     hooks = Hooks(call.site, call.chosen, partial(write_report, nodes=None, out=out, metrics=metrics))
     if not once:
+        hooks = replace(hooks, on_job_news=lambda line: _print([report.with_the_time(line)]))
         Watcher(context, replace(hooks, on_pass=lambda watched: _print(log.lines(watched))), acts=act).run_for_ever()
         return ALL_WELL
     with node_progress() as on_status:

@@ -39,7 +39,7 @@ from provisioning.model.triage import Entry, ObservedVersions, PartsInventory, T
 
 __all__ = ["Journal", "SiteLease"]
 _RECORDS_AT_ONCE = 100
-_PASSWORD_LEASES = 2 * BMC_LEASES
+_PASSWORD_LEASES, _JOB_LEASES = 2 * BMC_LEASES, 3 * BMC_LEASES
 
 
 def _keep_private(folder: Path, *, is_shared: bool) -> None:
@@ -246,6 +246,17 @@ class Journal:
             yield OpenLogin(self._database, f"{endpoint} read")
         finally:
             self._leases.give_up(place)
+
+    @contextmanager
+    def job_lease(self, job_id: str) -> Iterator[bool]:
+        """Yields whether it was free."""
+        place = _JOB_LEASES + zlib.crc32(job_id.encode())
+        is_free = self._leases.take(place)
+        try:
+            yield is_free
+        finally:
+            if is_free:
+                self._leases.give_up(place)
 
     @contextmanager
     def password_lease(self, endpoint: str, *, to_change_it: bool) -> Iterator[bool]:

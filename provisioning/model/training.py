@@ -212,7 +212,8 @@ class Job:
     required_nodes: tuple[str, ...] = ()
     excluded_nodes: tuple[str, ...] = ()
     may_requeue: bool = True
-    is_held: bool = False
+    is_held_by_requeue: bool = False
+    """And not by a person."""
     reason: str = ""
     started_at: float | None = None
     ended_at: float | None = None
@@ -240,14 +241,20 @@ class Progress:
     attempt: int
     started_at: float
     nodes: tuple[str, ...] = ()
+    """By Slurm's names."""
+    seen_at: float = 0
+    resumed_from: int | None = None
+    """The first step in its log, which may be older than our first look."""
     first_step: int | None = None
     first_at: float | None = None
     last_step: int | None = None
     last_at: float | None = None
     wrote_at: float = 0
     """When its log last grew, or it was last found to be at work."""
-    log_size: int = 0
+    quiet: float = 0
+    """The longest silence since its last step."""
     longest_quiet: float = 0
+    """Of the silences that a step followed."""
 
 
 @dataclass(frozen=True)
@@ -257,6 +264,11 @@ class Interruption:
     verdict: JobVerdict
     nodes: tuple[str, ...] = ()
     drained: tuple[str, ...] = ()
+    avoided: tuple[str, ...] = ()
+    """By Slurm's names: nodes that are in doubt and not drained, which the job is to do without."""
+    is_stall: bool = False
+    is_acted_on: bool = False
+    """False if it was only watched. A later `--act` takes it up again."""
     outcome: str = ""
     """What was done about it, in words."""
 
@@ -265,27 +277,20 @@ class Interruption:
         return self.verdict.findings[0].cause
 
 
-class Requeue(StrEnum):
-    """How far rackctl has come with one."""
-
-    ORDERED = auto()
-    HELD = auto()
-    RELEASED = auto()
-
-
 @dataclass(frozen=True)
 class WatchedJob:
     id: str
     user: str = ""
     name: str = ""
+    since: float = 0
     attempts: tuple[Progress, ...] = ()
     interruptions: tuple[Interruption, ...] = ()
     marks: Mapping[str, Mark] = field(default_factory=dict)
     """Where the present attempt begins in each log."""
-    requeue: Requeue | None = None
-    avoided: tuple[str, ...] = ()
-    """The nodes that the next attempt is to do without."""
+    read_to: Mapping[str, Mark] = field(default_factory=dict)
+    is_restarting: bool = False
+    """Set before Slurm is told, so that the next look finishes what a killed command began."""
+    state: str = ""
+    """Slurm's last word for it."""
     ended_at: float | None = None
-    end: str = ""
-    """Why it is no longer followed, in words."""
     has_failed: bool = False

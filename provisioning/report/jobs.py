@@ -1,10 +1,12 @@
-"""The verdict on a training job."""
+"""The verdict on a training job, and the record of a watched one."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from provisioning.model.findings import any_blocks
-from provisioning.model.training import FailureClass, JobVerdict, Worker
-from provisioning.report.terminal import Document, Output, findings_json, unattributed, values_of
+from provisioning.model.training import FailureClass, JobVerdict, WatchedJob, Worker
+from provisioning.report.terminal import Document, Output, duration, findings_json, iso_time, unattributed, values_of
+from provisioning.rules.training.progress import effective_seconds
 
 _MOST_NAMED = 8
 _CLASSES = {
@@ -39,3 +41,37 @@ def verdict(of: JobVerdict) -> Output:
     return Output(
         verdict_json(of), [*lines, *(line for each in of.findings for line in unattributed(each))], has_problems
     )
+
+
+def causes(job: WatchedJob) -> str:
+    counts = Counter(each.cause for each in job.interruptions)
+    return ", ".join(f"{count} {cause}" for cause, count in counts.most_common()) or "none"
+
+
+def _watched_seconds(job: WatchedJob, now: float) -> float:
+    return max((job.ended_at or now) - job.since, 1)
+
+
+def effective(job: WatchedJob, now: float) -> str:
+    seconds, whole = effective_seconds(job.attempts), _watched_seconds(job, now)
+    return "unknown" if seconds is None else f"{min(seconds / whole, 1):.0%} of {duration(whole)}"
+
+
+def watched(job: WatchedJob, now: float) -> Output:
+    interruptions = [
+        values_of(each, "attempt drained avoided outcome")
+        | {"at": iso_time(each.at), "stall": each.is_stall}
+        | verdict_json(each.verdict)
+        for each in job.interruptions
+    ]
+    document = values_of(job, "id state") | {
+        "interruptions": interruptions,
+        "watched_seconds": round(_watched_seconds(job, now), 1),
+        "effective_seconds": (seconds := effective_seconds(job.attempts)) and round(seconds, 1),
+    }
+    lines = [
+        f"Job {job.id}: {job.state}",
+        f"Interruptions:           {causes(job)}",
+        f"Effective training time: {effective(job, now)}",
+    ]
+    return Output(document, lines, job.has_failed)

@@ -13,6 +13,7 @@ from provisioning.model.findings import first_blocking_cause
 from provisioning.model.names import fold, natural_order
 from provisioning.model.status import STEP_NAMES, State
 from provisioning.model.watch import Party
+from provisioning.report import jobs
 from provisioning.report.terminal import duration, grouped, harmless
 from provisioning.report.triage import WHO
 from provisioning.rules.overview import mean_time_between_failures
@@ -100,6 +101,8 @@ def page(overview: Overview) -> str:
         "moment": _moment,
         "repair": earlier_repair,
         "cause": first_blocking_cause,
+        "causes": jobs.causes,
+        "effective": jobs.effective,
     }
     pairs = {(each.node.name, found.cause): None for each in nodes for found in each.status.findings if found.blocks}
     states = Counter(each.status.state for each in nodes)

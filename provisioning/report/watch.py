@@ -53,9 +53,10 @@ def one_pass(statuses: Output, watched: Watched) -> Output:
         of = watched.decisions.get(node["name"])
         node["watch"] = of and {key: getattr(of, key) for key in ("action", "remediation", "waits_for", "why")}
     events = [{"at": iso_time(at), "node": name, "text": text} for at, name, text in watched.events]
-    summary = {"acts": watched.acts, "events": events, "problems": watched.problems}
+    summary = {"acts": watched.acts, "events": events, "problems": watched.problems, "jobs": watched.job_news}
     document = statuses.document | {"watch": summary | {"breaker": _breaker_json(watched.breaker)}}
-    lines = [*_event_lines(watched), *watched.ticket_news, *_decision_lines(watched), *_alarms(watched)]
+    news = [*watched.job_news, *_event_lines(watched), *watched.ticket_news]
+    lines = [*news, *_decision_lines(watched), *_alarms(watched)]
     would_act = not watched.acts and any(each.action != "wait" for each in watched.decisions.values())
     lines += ["No node was changed. Add --act to do this."] if would_act else []
     has_problems = statuses.has_problems or bool(_alarms(watched))
@@ -79,7 +80,11 @@ class Log:
         ]
         news += ["Nothing waits any more."] if self._said and not standing else []
         self._said = standing
-        return [f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}" for line in (*first, *news)]
+        return [with_the_time(line) for line in (*first, *news)]
+
+
+def with_the_time(line: str) -> str:
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}"
 
 
 def breaker_plan(breaker: Breaker) -> Output:

@@ -9,7 +9,7 @@ from provisioning.drivers.redfish import errors as bmc
 from provisioning.drivers.redfish import refusals
 from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.drivers.ssh import errors as ssh
-from provisioning.model.errors import traceback_of
+from provisioning.model.errors import RackctlError, traceback_of
 from provisioning.model.findings import Finding
 from provisioning.rules.causes import finding
 
@@ -64,3 +64,11 @@ def _refusal(error: bmc.Refused) -> Finding:
     cause = next((cause for cause, ids in _CAUSES_OF_REFUSALS.items() if ids & error.message_ids), "bmc.refused")
     found = finding(cause, str(error))
     return replace(found, advice=refusals.advice_for(error) or found.advice) if cause == "bmc.refused" else found
+
+
+def in_words(error: Exception) -> str:
+    """For a command that goes on after any error."""
+    if isinstance(error, RackctlError | OSError):
+        return str(error)
+    logging.getLogger(__name__).debug(traceback_of(error))
+    return f"rackctl has a bug ({type(error).__name__}). Report it with the debug log."

@@ -31,9 +31,10 @@ _FIELDS = (
     "EndTime",
     "NodeList",
     "ReqNodes",
-    "ExcNodes",
 )
 _ROW = re.compile(r"(?m)^" + r"\s*([^@\n]*)@" * len(_FIELDS) + "$")
+# The squeue of 22.05 prints nothing for ExcNodes.
+_EXCLUDED = re.compile(r"(?m)^ +ReqNodeList=\S+ ExcNodeList=([\w.,\[\]-]+)$")
 _NONE = ("", "(null)", "N/A", "None")
 
 
@@ -110,6 +111,7 @@ def has_word(comment: str, word: str) -> bool:
 def _parse(row: Sequence[str], shown: str) -> Job:
     number, state, reason, user, uid, restarts, requeue, start, end, *lists = (each.strip() for each in row)
     try:
+        lists.append(found[1] if (found := _EXCLUDED.search(shown)) else "")
         nodes, required, excluded = (() if each in _NONE else tuple(expand(each)) for each in lists)
         logs = (_value(key, shown) for key in ("StdOut", "StdErr"))
         return Job(
@@ -125,7 +127,7 @@ def _parse(row: Sequence[str], shown: str) -> Job:
             required_nodes=required,
             excluded_nodes=excluded,
             may_requeue=requeue != "0",
-            is_held="held" in reason.lower(),
+            is_held_by_requeue="requeue" in reason.lower() and bool(re.search("(?i)held|hold", reason)),
             reason=quoted(reason),
             started_at=float(start) if start.isdecimal() else None,
             ended_at=float(end) if end.isdecimal() else None,

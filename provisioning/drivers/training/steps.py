@@ -1,6 +1,7 @@
 """The lines in which a job says how far it has come."""
 
 import re
+from collections.abc import Iterable
 
 STEP = re.compile(
     r"(?i)\b(?:global_step|step|iteration|iter)['\"]?[:= ]{1,12}(\d{1,9})\b(?![.:]\d)|\| *(\d{1,9})/\d+ \[\d"
@@ -15,5 +16,9 @@ def step_in(line: str) -> int | None:
 
 
 def last_step(text: str) -> int | None:
-    steps = (step_in(line[:1000]) for line in reversed(text.splitlines()))
+    return first_step(reversed(text.splitlines()))
+
+
+def first_step(lines: Iterable[str]) -> int | None:
+    steps = (step_in(line[:1000]) for line in lines)
     return next((each for each in steps if each is not None), None)

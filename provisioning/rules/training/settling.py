@@ -34,7 +34,7 @@ def has_failed(verdict: JobVerdict) -> bool:
 
 def with_the_nodes(verdict: JobVerdict, nodes: Mapping[str, NodeEvidence]) -> JobVerdict:
     """A bug in the job stays one, whatever a node has."""
-    faults = {name: list(filter(_ends_a_job, each.findings)) for name, each in nodes.items()}
+    faults = {name: list(filter(ends_a_job, each.findings)) for name, each in nodes.items()}
     faults = {name: each for name, each in faults.items() if each}
     if not has_failed(verdict):
         return verdict
@@ -55,7 +55,7 @@ def with_the_nodes(verdict: JobVerdict, nodes: Mapping[str, NodeEvidence]) -> Jo
     return verdict
 
 
-def _ends_a_job(found: Finding) -> bool:
+def ends_a_job(found: Finding) -> bool:
     return (
         found.severity is Severity.FAULT
         and bool(_ENDS_A_JOB.match(found.cause))

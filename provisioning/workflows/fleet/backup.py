@@ -16,7 +16,7 @@ from provisioning.site.text_file import require_new
 from provisioning.workflows.context import Context
 
 # The rows and host_vars that `site retire` has removed may hold passwords.
-_LEFT_OUT = ("logs", "packages", "removed")
+_LEFT_OUT = ("logs", "jobs", "packages", "removed")
 
 
 @dataclass(frozen=True)

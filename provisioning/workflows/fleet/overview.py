@@ -12,6 +12,7 @@ from provisioning.model.profile import Profile
 from provisioning.model.scheduling import Scheduled
 from provisioning.model.status import NodeStatus, State
 from provisioning.model.tickets import Route, Ticket
+from provisioning.model.training import WatchedJob
 from provisioning.model.triage import ObservedVersions
 from provisioning.model.verdicts import Condition, Fit
 from provisioning.model.watch import EVENT, Breaker, Decision, Heartbeat, Party, WatchAction
@@ -61,6 +62,8 @@ class Overview:
     """What was done to take nodes out and give them back in the last day, each with its time and node."""
     heartbeat: Heartbeat | None = None
     breaker: Breaker = Breaker()  # noqa: RUF009
+    jobs: Sequence[WatchedJob] = ()
+    """The newest first. They too are left out when only some nodes are chosen."""
 
     @property
     def knows_spares(self) -> bool:
@@ -153,4 +156,6 @@ def read_overview(context: Context, nodes: Sequence[Node]) -> Overview:
     )
     if len(nodes) < len(site.nodes):
         return overview
-    return replace(overview, cases=read_issues(context), fabric_tickets=[each for each in tickets if each.case])
+    jobs = sorted(journal.jobs.all(), key=lambda each: -(each.ended_at or now))
+    fabric_tickets = [each for each in tickets if each.case]
+    return replace(overview, cases=read_issues(context), fabric_tickets=fabric_tickets, jobs=jobs)

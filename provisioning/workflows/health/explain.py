@@ -40,7 +40,7 @@ def explain(stream: IO[bytes], name: str, profile: Profile | None = None) -> Exp
     log = kernel_log.parse(unwrapped(map(start.keep, read_blocks(stream, name))))
     tools, text = _tools_in(start)
     kind = tools[0].kind if tools else _kind_of_log(log, start)
-    if kind is None and (of_a_job := _of_a_job(stream, name, start)):
+    if kind is None and (of_a_job := _of_a_job(name, start)):
         return of_a_job
     if kind is None:
         kinds = ", ".join(dict.fromkeys([KERNEL_LOG, *OTHER_LOGS, *(each.kind for each in FORMATS), *job_files.KINDS]))
@@ -57,9 +57,9 @@ def explain(stream: IO[bytes], name: str, profile: Profile | None = None) -> Exp
     return Explanation(kind, merge(found))
 
 
-def _of_a_job(stream: IO[bytes], name: str, start: "_Start") -> Explanation | None:
+def _of_a_job(name: str, start: "_Start") -> Explanation | None:
     """A file is read again, whole. Of a pipe, only the start is left."""
-    is_a_file = stream.seekable() and Path(name).is_file()
+    is_a_file = Path(name).is_file()
     files = job_files.JobFiles([Path(name)] if is_a_file else [])
     if not is_a_file:
         files.read_text(iter(start.blocks), Path(name))

@@ -2,7 +2,9 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 from pathlib import Path
 
 from provisioning.drivers.schedulers.base import SchedulerError
@@ -15,7 +17,7 @@ from provisioning.site.folder import Site
 from provisioning.workflows.context import Context
 from provisioning.workflows.health.sweep import installed_address
 
-_MOST_SAVED = 2**30
+_MOST_SAVED, _MOST_READ_ON = 2**30, 2**18
 _BEFORE_A_MARK = 512
 _NODES_TRIED = 3
 
@@ -33,11 +35,23 @@ def folder_of(site: Site, job_id: str, attempt: int | None = None) -> Path:
 
 
 def nodes_named(context: Context, names: Iterable[str]) -> list[Node]:
+    return list(dict.fromkeys(nodes_by_name(context, names).values()))
+
+
+def nodes_by_name(context: Context, names: Iterable[str]) -> dict[str, Node]:
     """Those that the site has. Slurm may still use a node's former name."""
     nodes = {node.name.lower(): node for node in context.site.nodes}
     for new, olds in context.journal.names.former().items():
         nodes |= {old.lower(): nodes[new.lower()] for old in olds if new.lower() in nodes and old.lower() not in nodes}
-    return list(dict.fromkeys(nodes[name.lower()] for name in names if name.lower() in nodes))
+    return {name: nodes[name.lower()] for name in names if name.lower() in nodes}
+
+
+@dataclass(frozen=True)
+class NewOutput:
+    lines: Sequence[str]
+    ends: Mapping[str, Mark]
+    rewritten: Set[str]
+    """The logs that were read from their start."""
 
 
 class JobLogs:
@@ -82,24 +96,32 @@ class JobLogs:
         start = max(size - _BEFORE_A_MARK, 0)
         return Mark(size, hashlib.sha256(self._bytes(path, start, size - start)).hexdigest())
 
-    def ends(self) -> dict[str, Mark]:
-        return {path: self._mark(path, self._files.size(path)) for path in self._job.logs}
+    def _span(self, path: str, mark: Mark | None) -> tuple[int, int]:
+        """What the log has got since its mark. One that was written anew starts at 0."""
+        size = self._files.size(path)
+        return mark.size if mark and mark.size <= size and self._mark(path, mark.size) == mark else 0, size
 
-    def spans(self, marks: Mapping[str, Mark]) -> dict[str, tuple[int, int]]:
-        """The start and the end of what each log has got since its mark. One that was written anew starts at 0."""
-        found = {}
+    def read_on(self, marks: Mapping[str, Mark]) -> NewOutput:
+        """Of much new output, only the end."""
+        lines, ends, rewritten = list[str](), dict(marks), set[str]()
         for path in self._job.logs:
-            size, mark = self._files.size(path), marks.get(path)
-            found[path] = mark.size if mark and mark.size <= size and self._mark(path, mark.size) == mark else 0, size
-        return found
-
-    def text(self, path: str, start: int, end: int) -> str:
-        return self._bytes(path, start, end - start).decode(errors="replace")
+            start, end = self._span(path, marks.get(path))
+            rewritten |= set() if start else {path}
+            if end > start or not start:
+                start = max(start, end - _MOST_READ_ON)
+                # The last line may be only half written, and its step's number too.
+                lines += re.split("[\r\n]", self._bytes(path, start, end - start).decode(errors="replace"))[:-1]
+                ends[path] = self._mark(path, end)
+        return NewOutput(lines, ends, rewritten)
 
     def save(self, into: Path, attempt: int, marks: Mapping[str, Mark]) -> None:
         """Of a very long log, the end."""
         into.mkdir(parents=True, exist_ok=True)
-        for (path, (start, end)), name in zip(self.spans(marks).items(), ("stdout.log", "stderr.log"), strict=False):
+        spans = {path: self._span(path, marks.get(path)) for path in self._job.logs}
+        # An attempt that wrote its logs anew with the very same text seems to have added nothing.
+        is_repeated = all(start == end for start, end in spans.values())
+        for (path, (start, end)), name in zip(spans.items(), ("stdout.log", "stderr.log"), strict=False):
+            start = max(0 if is_repeated else start, end - _MOST_SAVED)
             with (into / name).open("wb") as copy:
-                self._files.read(path, max(start, end - _MOST_SAVED), min(end - start, _MOST_SAVED), copy.write)
+                self._files.read(path, start, end - start, copy.write)
         self._files.copy_folder(self._job.dump_folder(attempt), into / "flight-recorder")

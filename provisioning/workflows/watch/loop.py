@@ -1,13 +1,12 @@
 """Runs the passes of `watch`: one, or one after another for as long as the command lives."""
 
 import gc
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 
 from provisioning.journal.journal import SiteLease
-from provisioning.model.errors import Cancelled, RackctlError, traceback_of
+from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.node import Node
 from provisioning.model.secret import Login
 from provisioning.model.status import NodeStatus
@@ -16,10 +15,12 @@ from provisioning.rules.watch import breaker as breakers
 from provisioning.site.folder import Site
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.outcomes import Wait
+from provisioning.workflows.failures import in_words
 from provisioning.workflows.node.assessment import require_known_silences
 from provisioning.workflows.node.locks import site_is_locked
 from provisioning.workflows.tickets.sync import require_sound_settings
 from provisioning.workflows.watch.by_hand import require_scheduler
+from provisioning.workflows.watch.job_loop import OptedInJobs
 from provisioning.workflows.watch.one_pass import Pass
 from provisioning.workflows.watch.pruning import prune
 from provisioning.workflows.watch.sweep import refuses_its_password
@@ -41,6 +42,7 @@ class Watched:
     """What was done since the pass before, each with its time and node."""
     ticket_news: list[str] = field(default_factory=list)
     breaker: Breaker = Breaker()  # noqa: RUF009
+    job_news: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Hooks:
     write_report: Callable[[Context], object]
     on_pass: Callable[[Watched], None] = lambda _watched: None
     on_status: Callable[[NodeStatus], None] = lambda _status: None
+    on_job_news: Callable[[str], None] = lambda _line: None
 
 
 class Watcher:
@@ -71,6 +74,7 @@ class Watcher:
         self._new_tickets: list[tuple[float, int]] = []
         self._task_problems: list[str] = []
         self._told_until = self._clock.now()
+        self._jobs = OptedInJobs(lambda: context.anew(self._site), hooks.choose, acts=acts)
 
     def _check_settings(self, context: Context) -> None:
         require_sound_settings(context.site)
@@ -82,6 +86,9 @@ class Watcher:
         """It follows up each node that it has worked on, and waits out the two short waits that only take time."""
         context, watched = self._context, Watched(self._acts, self._hooks.choose(self._context))
         nodes, stopped = watched.nodes, set[str]()
+        if not self._only_plans:
+            # First, since Slurm soon forgets a job that has failed.
+            self._jobs.look_once(context.executor(), watched.job_news.append)
         for follow_up in range(_MOST_FOLLOW_UPS + 1):
             made = self._make_pass(context, nodes, watched)
             tasks = made.tasks(self._hooks.on_status, stopped) if follow_up < _MOST_FOLLOW_UPS else []
@@ -97,7 +104,7 @@ class Watcher:
 
     def run_for_ever(self) -> None:
         try:
-            self._executor.run([self])
+            self._executor.run([self, self._jobs.task(self._executor, self._hooks.on_job_news)])
         finally:
             for stack, _ in self._open:
                 stack.close()
@@ -116,7 +123,7 @@ class Watcher:
         except Cancelled:
             raise
         except Exception as error:
-            watched.problems.append(f"This pass could not be finished: {_in_words(error)}")
+            watched.problems.append(f"This pass could not be finished: {in_words(error)}")
         self._hooks.on_pass(watched)
         interval = self._site.settings.watch.interval
         # Even after a pass that took longer than the interval, the BMCs get a rest.
@@ -169,6 +176,7 @@ class Watcher:
         records, now = context.journal.watch, self._clock.now()
         while self._task_problems:
             watched.problems.append(self._task_problems.pop(0))
+        watched.problems += self._jobs.problems()
         watched.events = [each for each in records.events_since(self._told_until, EVENT) if each[0] < now]
         watched.breaker, self._told_until = records.breaker(), now
         if self._only_plans:
@@ -202,7 +210,7 @@ class _Guarded:
         except Cancelled:
             raise
         except Exception as error:
-            self._problems.append(f"The work on {self._task.node.name} has stopped: {_in_words(error)}")
+            self._problems.append(f"The work on {self._task.node.name} has stopped: {in_words(error)}")
             with suppress(Exception):
                 self._task.close()
             wait = None
@@ -211,13 +219,6 @@ class _Guarded:
 
     def close(self) -> None:
         self._task.close()
-
-
-def _in_words(error: Exception) -> str:
-    if isinstance(error, RackctlError | OSError):
-        return str(error)
-    logging.getLogger(__name__).debug(traceback_of(error))
-    return f"rackctl has a bug ({type(error).__name__}). Report it with the debug log."
 
 
 def reset_breaker(context: Context, shown: Breaker) -> None:

@@ -29,6 +29,9 @@ def prune(context: Context) -> None:
         in_use = {each for record in journal.all_records() for each in record.state.roles.fingerprints.values()}
         for fingerprint in journal.role_inputs.by_node().keys() - in_use:
             journal.role_inputs.remove(fingerprint)
+        for job in journal.jobs.all():
+            if job.ended_at and job.ended_at < before:
+                journal.jobs.remove(job.id)
         for each in (tickets := journal.outbox.tickets()):
             is_old = each.is_closed and (each.closed_at or now) < before and is_delivered(context.site, each)
             if is_old and each.route is Route.US and each.body:
@@ -39,7 +42,7 @@ def prune(context: Context) -> None:
         context.site.state_folder,
     )
     with working_in(folder):
-        _remove_older(folder.glob("logs/ansible-*"), before)
+        _remove_older([*folder.glob("logs/ansible-*"), *folder.glob("jobs/*/*")], before)
         _remove_older((each for each in folder.glob("evidence/*/*") if each.parent.name not in ticketed), before)
 
 
