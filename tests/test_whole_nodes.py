@@ -58,8 +58,9 @@ def find_converged_with_plain_ansible(lab):
         capture_output=True,
         text=True,
     )
-    assert re.search(r"gpu002 +: ok=\d+ +changed=0 +unreachable=0 +failed=0", plain.stdout), plain.stdout + plain.stderr
-    assert 50 < len(re.findall(r"^(ok|skipping|included): ", plain.stdout, re.MULTILINE)) < 100
+    recap = re.search(r"gpu002 +: ok=(\d+) +changed=0 +unreachable=0 +failed=0 +skipped=(\d+)", plain.stdout)
+    assert recap, plain.stdout + plain.stderr
+    assert 50 < int(recap[1]) + int(recap[2]) < 100
 
 
 def change_the_driver_of_a_node_in_service(lab):
