@@ -33,6 +33,7 @@
     - {role: node_exporter, tags: [node_exporter]}
     - {role: mounts, tags: [mounts]}
     - {role: users, tags: [users]}
+    - {role: job_tools, tags: [job_tools]}
   tasks:
     - name: Activate the InfiniBand adapters after that reboot
       ansible.builtin.include_role:

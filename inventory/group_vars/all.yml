@@ -14,6 +14,7 @@ base_timezone: Etc/UTC
 #   - {path: /shared, source: "192.0.2.4:/export/shared"}
 # users_accounts:
 #   - {name: trainer, uid: 2001, ssh_keys: ["ssh-ed25519 AAAA..."]}
+# job_tools_enabled: true
 
 # A service host with the cache role, for packages and images.
 # rackctl_cache_host: 192.0.2.3

@@ -25,6 +25,7 @@
     - {role: node_exporter, tags: [never]}
     - {role: mounts, tags: [never]}
     - {role: users, tags: [never]}
+    - {role: job_tools, tags: [never]}
   tasks:
     - name: Install the versions
       ansible.builtin.import_tasks: tasks/install.yml

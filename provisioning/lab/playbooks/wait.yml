@@ -23,6 +23,7 @@
         - {name: Node exporter, ansible.builtin.include_role: {name: node_exporter}}
         - {name: Mounts, ansible.builtin.include_role: {name: mounts}}
         - {name: Users, ansible.builtin.include_role: {name: users}}
+        - {name: Job tools, ansible.builtin.include_role: {name: job_tools}}
 
     - name: Install the versions
       ansible.builtin.import_tasks: tasks/install.yml
