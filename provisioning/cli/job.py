@@ -7,6 +7,7 @@ import click
 
 from provisioning.cli.invocation import Invocation, invoked, tell
 from provisioning.cli.job_speed import speed
+from provisioning.cli.job_stacks import stacks
 
 
 @click.group()
@@ -53,3 +54,4 @@ def watch(call: Invocation, job_id: str, act: bool) -> int:
 
 
 job.add_command(speed)
+job.add_command(stacks)

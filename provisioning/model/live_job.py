@@ -36,3 +36,14 @@ class NodeLook:
     has_recorder: bool
     stuck: tuple[int, ...]
     """Processes of the job's owner that are stuck so that their environment cannot be read."""
+
+
+@dataclass(frozen=True)
+class AlikeRanks:
+    """They have the same stack, and are stopped or in the kernel alike."""
+
+    workers: tuple[Worker, ...]
+    state: str | None
+    """T or D, and None for any other."""
+    frames: tuple[str, ...]
+    """The innermost first. Empty if there is no stack."""

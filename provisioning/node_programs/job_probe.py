@@ -85,6 +85,23 @@ def status_of(pid: int) -> dict[str, str]:
         return {}
 
 
+def may_trace() -> bool:
+    return bool(int(status_of(os.getpid())["CapEff"], 16) >> _CAP_SYS_PTRACE & 1)
+
+
+def ids_in(status: dict[str, str]) -> tuple[int, int, list[int]]:
+    return int(status["Uid"].split()[0]), int(status["Gid"].split()[0]), list(map(int, status["Groups"].split()))
+
+
+def become(status: dict[str, str]) -> None:
+    """The owner of that process, for good."""
+    uid, gid, groups = ids_in(status)
+    if uid != os.getuid():
+        os.setgroups(groups)
+        os.setgid(gid)
+        os.setuid(uid)
+
+
 def read_process(pid: int, status: dict[str, str]) -> Process:
     started = int(of_process(pid, "stat").rpartition(")")[2].split()[19])
     pairs = (each.partition("=") for each in of_process(pid, "environ").split("\0"))
@@ -98,6 +115,9 @@ def processes_of(job: dict[str, Any], seconds: float) -> tuple[list[Process], li
     statuses = ((int(each.name), status_of(int(each.name))) for each in Path("/proc").glob("[0-9]*"))
     # Anybody can put a job's id in their environment.
     owned = [(pid, status) for pid, status in statuses if status.get("Uid", "").split()[:1] == [str(job["uid"])]]
+    # In a container, root may lack the right to read another's process. The owner has it.
+    if owned and not may_trace():
+        become(max(owned)[1])
     read = within(seconds, lambda each: read_process(*each), owned)
     unread = (pid for (pid, status), found in zip(owned, read, strict=True) if not found and "VmSize" in status)
     stuck = [pid for pid in unread if status_of(pid).get("State", "").startswith("D")]
@@ -141,21 +161,15 @@ def ranks_among(processes: Sequence[Process]) -> dict[int, Process]:
     return {}
 
 
-def ids_of(process: Process) -> tuple[int, int, list[int]]:
-    status = process.status
-    return int(status["Uid"].split()[0]), int(status["Gid"].split()[0]), list(map(int, status["Groups"].split()))
-
-
 def as_its_owner(process: Process) -> list[str]:
     """py-spy opens paths that the process names. Of root's rights it keeps the one to read another's memory."""
-    uid, gid, groups = ids_of(process)
+    uid, gid, groups = ids_in(process.status)
     if uid == os.getuid():
         return []
-    may_trace = int(status_of(os.getpid())["CapEff"], 16) >> _CAP_SYS_PTRACE & 1
     return [
         *("setpriv", f"--reuid={uid}", f"--regid={gid}", "--no-new-privs"),
         f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups",
-        *(("--inh-caps=+sys_ptrace", "--ambient-caps=+sys_ptrace") if may_trace else ()),
+        *("--inh-caps=+sys_ptrace", "--ambient-caps=+sys_ptrace"),
     ]
 
 
@@ -298,11 +312,8 @@ def dump_of(rank: int, process: Process, seconds: float) -> bytes:
 
 
 def send_dumps(ranks: dict[int, Process], seconds: float) -> None:
-    for uid, gid, groups in map(ids_of, list(ranks.values())[:1]):
-        if uid != os.getuid():
-            os.setgroups(groups)
-            os.setgid(gid)
-            os.setuid(uid)
+    if ranks:
+        become(ranks[min(ranks)].status)
     dumps = within(seconds * 0.6, lambda rank: dump_of(rank, ranks[rank], seconds / 2), list(ranks))
     for rank, dump in zip(ranks, dumps, strict=True):
         if dump is not None:

@@ -46,6 +46,11 @@ CAUSES: Causes = {
     "job.suspect": (WARNING, INVESTIGATE, f"This is no proof. {_CHECK}."),
     "job.straggler": (WARNING, INVESTIGATE,
         "Drain the node when you can, and run `rackctl burn-in NODE` beside good ones."),
+    "job.standing_still": (WARNING, RETRY,
+        "A long step or a checkpoint looks the same. Run `rackctl job stacks JOB` again, with a longer --interval."),
+    "job.not_captured": (UNKNOWN, RETRY,
+        "The verdict was made without this. Run `rackctl health` on a node that did not answer. The role job_tools "
+        "installs py-spy."),
     "job.file_unreadable": (WARNING, RETRY, "The verdict was made without what could not be read."),
     "job.nodes_not_asked": (WARNING, RETRY, "The verdict was made from the files alone."),
     "job.stopped": (INFO, NONE, "Somebody or Slurm stopped the job. Nothing had failed."),

@@ -38,9 +38,13 @@ def stacks_have_moved(samples: Iterable[Stack]) -> bool:
 def _is_a_move(one: Sequence[str], other: Sequence[str]) -> bool:
     """Each begins with its outermost frame. A move is to or from a collective, or between two calls that do work."""
     fork = next((at for at, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1]), None)
-    if fork is None or any(map(_COLLECTIVE.match, (*one[: fork + 1], *other[: fork + 1]))):
+    if fork is None:
         return False
-    calls = one[fork + 1 :], other[fork + 1 :]
+    # Two lines of one function, or two functions that one line calls.
+    first_call = fork + (one[fork].partition(" (")[0] == other[fork].partition(" (")[0])
+    if any(map(_COLLECTIVE.match, one[:first_call])):
+        return False
+    calls = one[first_call:], other[first_call:]
     if any(_COLLECTIVE.match(frame) for frames in calls for frame in frames):
         return True
     return all(calls) and not any(map(_WAITS.match, (*one[fork:], *other[fork:])))
