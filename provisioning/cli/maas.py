@@ -3,7 +3,6 @@
 import click
 
 from provisioning.cli.invocation import Invocation, invoked, tell
-from provisioning.report import maas_setup as report
 
 
 @click.group()
@@ -20,6 +19,7 @@ def setup(call: Invocation, overwrite: bool) -> int:
     They come from the `maas` section of site.yml, the sheet and the profiles. It deletes nothing, touches no
     machine, and changes nothing the second time.
     """
+    from provisioning.report import maas_setup as report
     from provisioning.workflows.bringup.maas_setup import plan_setup, set_up
 
     context = call.context()
