@@ -25,7 +25,7 @@ exec /usr/sbin/sshd -D -o ListenAddress=127.0.0.1:$0
 """
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RelayContainer(NodeContainer):
     port: int
 

@@ -99,8 +99,10 @@ def count_the_tasks_of_a_converged_node(lab):
     node.write("/sbin/mount.filer", (CHECKOUT / "tests/containers/file_server.py").read_text())
     node.run("chmod +x /sbin/mount.filer; echo up >/srv/server")
     own = lab.folder / "host_vars/gpu001.yml"
-    own.write_text(own.read_text() + "mounts_file_systems: [{path: /shared, source: /srv/server, type: filer}]\n")
-    assert lab.run("configure", "gpu001", "--tags", "mounts", "--yes").status == 0
+    mounts = "mounts_file_systems: [{path: /shared, source: /srv/server, type: filer}]\n"
+    # The container cannot download py-spy. Its task is then skipped, and counted all the same.
+    own.write_text(own.read_text() + mounts + "job_tools_enabled: true\njob_tools_py_spy_url: ''\n")
+    assert lab.run("configure", "gpu001", "--tags", "mounts,job_tools", "--yes").status == 0
     plain = subprocess.run(
         [
             BIN / "ansible-playbook",
