@@ -206,7 +206,10 @@ class LabInThread:
         for key, value in sections.items():
             settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
         heading = (self.folder / file).read_text().partition("\n")[0]
-        (self.folder / file).write_text(f"{heading}\n" * heading.startswith("#") + yaml.safe_dump(settings))
+        # A running command must never read half of it.
+        new = Path(shutil.copy(self.folder / file, self.folder / f"{file}.new"))
+        new.write_text(f"{heading}\n" * heading.startswith("#") + yaml.safe_dump(settings))
+        new.replace(self.folder / file)
 
     def play_locally(self, *tasks, **ansible):
         """Has `configure` run these tasks where Ansible runs."""

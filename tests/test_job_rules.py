@@ -57,6 +57,22 @@ def test_a_failure_follows_the_step_or_the_node(earlier, expected):
     assert shown(with_the_history(failure(), NODES, history(earlier))) == expected
 
 
+@pytest.mark.parametrize(
+    "verdicts",
+    [
+        # A crash at the start, as in an import.
+        [failure(step=None), failure(step=None)],
+        [failure(), failure("job.node_lost", "gpu004", 60), failure()],
+        # Rank 9 took its crashes along to the next node.
+        [failure(host="gpu003", step=10), failure(step=20), failure(step=30)],
+    ],
+)
+def test_a_repeat_that_a_bug_explains_blames_no_node(verdicts):
+    *earlier, last = verdicts
+
+    assert shown(with_the_history(last, NODES, history(*earlier))) == ("job.rank_killed", [])
+
+
 def test_nodes_that_keep_failing_with_no_culprit_get_the_group_search():
     first, second, third = (failure("job.hang", None, step) for step in (10, 20, 30))
 
@@ -65,9 +81,9 @@ def test_nodes_that_keep_failing_with_no_culprit_get_the_group_search():
     assert "rackctl burn-in gpu[002-004] --only group" in verdict.findings[-1].advice and not verdict.faulty_hosts
 
 
-def after(*looks):
+def after(*looks, may_be_old=False):
     """Each is a time, and the step that was logged, or "text" for other output, or None for none."""
-    progress = Progress(0, 0)
+    progress = Progress(0, 0, may_be_old=may_be_old)
     for now, output in looks:
         step = output if isinstance(output, int) else None
         progress = replace(progress, seen_at=now) if output is None else after_output(progress, step, step, now)
@@ -92,6 +108,29 @@ def after(*looks):
 )
 def test_a_stall(looks, expected):
     assert is_stalled(after(*looks), 900) is expected
+
+
+@pytest.mark.parametrize(
+    ("looks", "expected"),
+    [([(10, 70), (20, "text")], False), ([(10, 70), (20, 71)], True), ([(10, "text"), (20, 71)], True)],
+)
+def test_an_earlier_runs_steps_do_not_make_a_slow_start_a_stall(looks, expected):
+    assert is_stalled(after(*looks, (5000, None), may_be_old=True), 900) is expected
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(7200, None), (60, "3 restarts in a row got no further")])
+def test_steps_that_begin_anew_with_each_epoch_are_judged_by_time(seconds, expected):
+    last_steps = (450, 100, 300, 200)
+    attempts = [replace(*after((10, 499), (seconds, each)), attempt=at) for at, each in enumerate(last_steps)]
+    *earlier, last = (failure("job.failed", None, each) for each in last_steps)
+
+    assert why_not_restart(Job("1", JobState.FAILED, "FAILED"), last, attempts, history(*earlier), 3) == expected
+
+
+def test_a_failure_just_after_a_preemption_is_no_repeat():
+    earlier, attempts = history(failure("job.stopped", None)), [Progress(0, 0, last_step=50), Progress(1, 0)]
+
+    assert why_not_restart(Job("1", JobState.FAILED, "FAILED"), failure(), attempts, earlier, 3) is None
 
 
 @pytest.mark.parametrize(

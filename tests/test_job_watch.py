@@ -14,6 +14,8 @@ from tests.training_jobs import cluster_of
 
 UNTIL_TOLD = "until [ -e go-$SLURM_JOB_ID-${SLURM_RESTART_COUNT:-0} ]; do sleep 0.1; done"
 KILLED = "echo srun: error: $SLURMD_NODENAME: task 0: Segmentation fault; exit 1"
+ECC = "echo '[rank0]: RuntimeError: CUDA error: uncorrectable ECC error encountered'"
+THEN_KILL_RACKCTL = '"$@"; kill -9 $PPID; exit'
 
 
 @pytest.fixture
@@ -153,18 +155,14 @@ def test_without_act_nothing_changes_and_a_repeat_on_a_node_drains_it(cluster):
 
 def test_watch_restarts_a_job_that_opted_in_also_after_a_kill_or_a_lost_node(cluster):
     lab, slurm = cluster.lab, cluster.slurm
-    ecc = "echo '[rank0]: RuntimeError: CUDA error: uncorrectable ECC error encountered'"
     job = cluster.submit(
-        f"echo step ${{SLURM_RESTART_COUNT:-0}}; {UNTIL_TOLD}; {ecc}; {KILLED}", "--comment=rackctl -w gpu001 -x gpu004"
+        f"echo step ${{SLURM_RESTART_COUNT:-0}}; {UNTIL_TOLD}; {ECC}; {KILLED}", "--comment=rackctl -w gpu001 -x gpu004"
     )
-    gate = slurm.folder / "gate"
-    usual = gate.read_text()
-    gate.write_text(f'case "$*" in *requeuehold*) "$@"; kill -9 $PPID; exit ;; esac\n{usual}')
     (cluster.folder / f"go-{job}-0").touch()
-    killed = finish(spawn("watch", "--act", "--site", lab.folder))
+    with cluster.intercepting("*requeuehold*", THEN_KILL_RACKCTL):
+        killed = finish(spawn("watch", "--act", "--site", lab.folder))
     cluster.wait_for(job, "PENDING", "State")
     assert killed.status == -signal.SIGKILL
-    gate.write_text(usual)
 
     watching = spawn("watch", "--act", "--site", lab.folder)
     [node] = wait_for_step(cluster, job, 1, 1).nodes
@@ -180,14 +178,49 @@ def test_watch_restarts_a_job_that_opted_in_also_after_a_kill_or_a_lost_node(clu
 
 
 def test_a_job_that_is_cancelled_while_its_nodes_are_checked_stays_cancelled(cluster):
-    job, gate = cluster.submit("echo step 1; sleep 600"), cluster.slurm.folder / "gate"
+    job = cluster.submit("echo step 1; sleep 600")
     watching = cluster.watch(job, "--act")
     wait_for_step(cluster, job, 0, 1)
     # rackctl asks for the nodes' states between its verdict and the requeue.
-    gate.write_text(f'case "$*" in *sinfo*|*"show node"*) scancel {job} ;; esac\n{gate.read_text()}')
-    cluster.lab.edit(jobs={"stall_after": 1})
-
-    result = finish(watching)
+    with cluster.intercepting('*sinfo*|*"show node"*', f"scancel {job}"):
+        cluster.lab.edit(jobs={"stall_after": 1})
+        result = finish(watching)
 
     assert cluster.shown(job, "State,RestartCnt") == "CANCELLED 0", result.err
     assert "It is not restarted: it is C" in result.json["interruptions"][0]["outcome"]
+
+
+def test_one_task_of_an_array_is_restarted_alone_once_slurm_lets_us(cluster):
+    lab = cluster.lab
+    script = '[ "$SLURM_ARRAY_TASK_ID-$SLURM_RESTART_COUNT" = 1- ] || exec sleep 600; echo step 7; exit 1'
+    # Its last task has the id of the whole array, and `scontrol` fills in neither of these patterns.
+    job = cluster.submit(script, "--array=0-1 --comment=rackctl --output=%5j-%t.log")
+    cluster.wait_for(f"{job}_0", "RUNNING 0", "State,RestartCnt")
+    cluster.wait_for(f"{job}_1", "FAILED", "State")
+
+    with cluster.intercepting("*requeuehold*", "echo Access denied >&2; exit 1"):
+        [problem] = lab.run("watch", "--once", "--act").json["watch"]["problems"]
+    [judged] = recorded(cluster, job).interruptions
+    lab.run("watch", "--once", "--act")
+
+    cluster.wait_for(f"{job}_1", "RUNNING 1", "State,RestartCnt")
+    assert cluster.shown(f"{job}_0", "State,RestartCnt") == "RUNNING 0"
+    assert "Access denied" in problem and judged.verdict.last_step == 7
+    # Its nodes were not checked a second time.
+    assert recorded(cluster, job).interruptions == (judged,)
+
+
+def test_a_job_that_needs_every_node_is_not_left_held(cluster):
+    lab = cluster.lab
+    job = cluster.submit(f'[ "$SLURM_RESTART_COUNT" ] && exit; {ECC}; {KILLED}', "--nodes=4")
+    with cluster.intercepting("*requeuehold*", THEN_KILL_RACKCTL):
+        assert finish(cluster.watch(job, "--act")).status == -signal.SIGKILL
+    cluster.wait_for(job, "PENDING", "State")
+
+    # It has not opted in.
+    lab.run("watch", "--once", "--act")
+    cluster.wait_for(job, "BadConstraints", "Reason")
+    result = finish(cluster.watch(job, "--act"))
+
+    assert "cannot start without gpu001" in result.err
+    assert (result.status, cluster.shown(job), cluster.drained()) == (0, "COMPLETED 1 gpu[001-004]", [])

@@ -47,6 +47,16 @@ class Cluster:
     def watch(self, job, *flags):
         return spawn("job", "watch", job, *flags, "--json", "--site", self.lab.folder)
 
+    @contextmanager
+    def intercepting(self, commands, instead):
+        """The gate is swapped whole: a half-written one would answer a running command with nothing."""
+        gate, new, usual = (self.slurm.folder / each for each in ("gate", "gate.new", "gate.usual"))
+        usual.write_text(gate.read_text())
+        new.write_text(f'case "$*" in {commands}) {instead} ;; esac\n{usual.read_text()}')
+        new.replace(gate)
+        yield
+        usual.replace(gate)
+
     def shown(self, job, fields="State,RestartCnt,NodeList"):
         columns = ",".join(f"{each}:0@" for each in fields.split(","))
         row = self.slurm.run(f"squeue --noheader --states=all --jobs={job} --Format={columns}")

@@ -219,6 +219,8 @@ class Job:
     ended_at: float | None = None
     folder: str = ""
     logs: tuple[str, ...] = ()
+    array_task: str = ""
+    """Such as `4711_2`. One task of an array has the array's own id, by which Slurm means them all."""
 
     def dump_folder(self, attempt: int) -> str:
         """Where the recommended settings have the flight recorder write."""
@@ -255,6 +257,10 @@ class Progress:
     """The longest silence since its last step."""
     longest_quiet: float = 0
     """Of the silences that a step followed."""
+    may_be_old: bool = False
+    """Its last step may be an earlier run's, in a log that both append to."""
+    has_counted_anew: bool = False
+    """Its steps began again, as with each epoch, so their numbers do not say how far it is."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ Write = Callable[[bytes], object]
 RunScript = Callable[[str, Write], None]
 """Runs it in a shell on a node. Raises OSError if that fails."""
 _CHUNK = 2**20
+# A pipe's status is its last command's, so a file that cannot be read would look empty.
+_IS_READABLE = '[ -f "$1" ] && [ -r "$1" ]'
 _MOST_DUMP_BYTES = 2**33
 
 
@@ -39,6 +41,13 @@ class OnThisHost:
             file.close()
             raise PermissionError(0, "it is not a plain file of the job's owner", path)
         return file
+
+    def can_read(self, path: str) -> bool:
+        try:
+            self._open(path).close()
+        except OSError:
+            return False
+        return True
 
     def size(self, path: str) -> int:
         with self._open(path) as file:
@@ -70,13 +79,13 @@ class OnANode:
         self._run(shlex.join(["sudo", "-n", "-u", f"#{self._uid}", "sh", "-c", script, "sh", path]), write)
 
     def size(self, path: str) -> int:
-        self._as_the_owner('[ -f "$1" ] && stat -L -c %s "$1"', path, (said := io.BytesIO()).write)
+        self._as_the_owner(f'{_IS_READABLE} && stat -L -c %s "$1"', path, (said := io.BytesIO()).write)
         if not said.getvalue().strip().isdigit():
             raise OSError(0, "its size cannot be read", path)
         return int(said.getvalue())
 
     def read(self, path: str, start: int, length: int, write: Write) -> None:
-        self._as_the_owner(f'[ -f "$1" ] && tail -c +{start + 1} "$1" | head -c {length}', path, write)
+        self._as_the_owner(f'{_IS_READABLE} && tail -c +{start + 1} "$1" | head -c {length}', path, write)
 
     def copy_folder(self, path: str, into: Path) -> None:
         with tempfile.TemporaryFile(dir=into.parent) as packed:

@@ -100,9 +100,9 @@ def with_the_history(verdict: JobVerdict, nodes: Sequence[str], earlier: Sequenc
     if verdict.findings[0].cause != "job.node_lost" and repeats_the_step(verdict, earlier):
         found = finding("job.follows_the_step", f"the attempt before also ended after step {verdict.last_step}")
         return _settled(verdict, FailureClass.SOFTWARE, [], found)
-    host = _only_host(verdict)
-    before = [each for each in earlier if _only_host(each.verdict) == host and not each.drained]
-    if host and before and verdict.findings[0].cause != "job.node_fault":
+    host = repeated_host(verdict, earlier)
+    before = [each for each in _at_the_same_host(verdict, earlier) if each.verdict.last_step != verdict.last_step]
+    if host and before and verdict.findings[0].cause != "job.node_fault" and not _has_moved(verdict, nodes, earlier):
         lines = (f"attempt {each.attempt} also failed at {host}, with {each.cause}" for each in before)
         return _settled(verdict, FailureClass.HARDWARE, [host], finding("job.follows_the_node", *few(lines)))
     last = earlier[1 - _TIMES_WITHOUT_EVIDENCE :]
@@ -116,6 +116,30 @@ def with_the_history(verdict: JobVerdict, nodes: Sequence[str], earlier: Sequenc
             verdict, findings=(*verdict.findings, replace(found, advice=found.advice.replace("NODE", fold(shared))))
         )
     return verdict
+
+
+def repeated_host(verdict: JobVerdict, earlier: Sequence[Interruption]) -> str | None:
+    """The node at which the job has failed before. That alone is only a reason to keep the job off it."""
+    return _only_host(verdict) if _at_the_same_host(verdict, earlier) else None
+
+
+def _at_the_same_host(verdict: JobVerdict, earlier: Sequence[Interruption]) -> list[Interruption]:
+    return [each for each in earlier if _only_host(each.verdict) == _only_host(verdict) and not each.drained]
+
+
+def _has_moved(verdict: JobVerdict, nodes: Sequence[str], earlier: Sequence[Interruption]) -> bool:
+    """The same rank has failed in the same way on another node. Such a bug would drain one node after another."""
+    ranks, host = _ranks(verdict), _only_host(verdict)
+    return verdict.failure_class is not FailureClass.HARDWARE and any(
+        each.cause == verdict.findings[0].cause
+        and _only_host(each.verdict) not in (None, host)
+        and (len(nodes) == 1 or ranks & _ranks(each.verdict))
+        for each in earlier
+    )
+
+
+def _ranks(verdict: JobVerdict) -> set[int]:
+    return {each.rank for each in verdict.culprits or verdict.suspects if each.rank is not None}
 
 
 def _has_no_evidence(verdict: JobVerdict) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import shutil
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,9 +23,9 @@ _BEFORE_A_MARK = 512
 _NODES_TRIED = 3
 
 
-def ask_for(context: Context, job_id: str) -> Job | None:
+def ask_for(context: Context, job_id: str, *, is_exact: bool = False) -> Job | None:
     try:
-        return context.slurm_jobs.job(job_id)
+        return context.slurm_jobs.exact_job(job_id) if is_exact else context.slurm_jobs.job(job_id)
     except SchedulerError as error:
         raise RackctlError(f"Slurm cannot be asked about the job {job_id}: {error}.") from None
 
@@ -60,8 +61,9 @@ class JobLogs:
     def __init__(self, context: Context, job: Job, nodes: Iterable[str] = ()) -> None:
         """`nodes` are for a job that has none at the moment."""
         self._context, self._job, self._nodes = context, job, nodes_named(context, job.nodes or nodes)
-        is_here = any(Path(each).exists() for each in job.logs) or not self._nodes
-        self._files: OwnedFiles = OnThisHost(job.uid) if is_here else OnANode(job.uid, self._run_on_a_node)
+        here = OnThisHost(job.uid)
+        is_here = any(map(here.can_read, job.logs)) or not self._nodes
+        self._files: OwnedFiles = here if is_here else OnANode(job.uid, self._run_on_a_node)
 
     def _run_on_a_node(self, script: str, write: Write) -> None:
         context, trouble = self._context, "no node of the job is known to rackctl"
@@ -109,8 +111,9 @@ class JobLogs:
             rewritten |= set() if start else {path}
             if end > start or not start:
                 start = max(start, end - _MOST_READ_ON)
-                # The last line may be only half written, and its step's number too.
-                lines += re.split("[\r\n]", self._bytes(path, start, end - start).decode(errors="replace"))[:-1]
+                *whole, last = re.split("[\r\n]", self._bytes(path, start, end - start).decode(errors="replace"))
+                # The last line may be only half written, and its step's number too. A progress bar never ends its line.
+                lines += [*whole, last] if last.rstrip().endswith("]") else whole
                 ends[path] = self._mark(path, end)
         return NewOutput(lines, ends, rewritten)
 
@@ -124,4 +127,8 @@ class JobLogs:
             start = max(0 if is_repeated else start, end - _MOST_SAVED)
             with (into / name).open("wb") as copy:
                 self._files.read(path, start, end - start, copy.write)
-        self._files.copy_folder(self._job.dump_folder(attempt), into / "flight-recorder")
+        try:
+            self._files.copy_folder(self._job.dump_folder(attempt), into / "flight-recorder")
+        except OSError:
+            # No restart overwrites them. A part of them would blame the ranks whose dumps were left out.
+            shutil.rmtree(into / "flight-recorder", ignore_errors=True)

@@ -2,8 +2,10 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
+from provisioning.drivers.schedulers.base import Scheduler, SchedulerError
 from provisioning.drivers.training.files import files_in
 from provisioning.model.findings import Retest
 from provisioning.model.names import fold
@@ -58,16 +60,16 @@ class FailedAttempt:
         for each in ("stall", "logs"):
             shutil.rmtree(self.folder / each, ignore_errors=True)
 
-    def judge(self, *, is_stall: bool) -> Interruption:
-        """Raises OSError if the logs cannot be saved."""
+    def judge(self, *, is_stall: bool, needs_logs: bool = True) -> Interruption:
+        """If it `needs_logs`, raises OSError when they cannot be saved."""
         context, attempt, now = self._context, self._progress.attempt, self._context.clock.now()
-        JobLogs(context, self._job, self._progress.nodes).save(self.folder / "logs", attempt, self._watched.marks)
+        with nullcontext() if needs_logs else suppress(OSError):
+            JobLogs(context, self._job, self._progress.nodes).save(self.folder / "logs", attempt, self._watched.marks)
         folders = [self.folder / "logs", *(self.folder.glob("stall") if is_stall else ())]
         verdict = self._as_a_failure(judge_files(context, files_in(folders))[0], is_stall=is_stall)
         names = tuple(node.name for node in self._nodes.values())
         if settling.has_failed(verdict):
             verdict = settling.with_the_history(self._with_the_nodes(verdict), names, self.earlier)
-            self._record_a_repeat(verdict)
         return Interruption(attempt, now, verdict, names, is_stall=is_stall)
 
     def _as_a_failure(self, verdict: JobVerdict, *, is_stall: bool) -> JobVerdict:
@@ -120,6 +122,7 @@ class FailedAttempt:
         """Unless it `acts`, only says what it would do. Raises SchedulerError."""
         if verdict.failure_class is FailureClass.SOFTWARE or not settling.has_failed(verdict):
             return TakenOut((), (), {})
+        self._record_a_repeat(verdict)
         context, scheduler = self._context, require_scheduler(self._context)
         faulty = {name: cause for name in self._names() if (cause := self._own_fault(name))}
         states = {name: scheduler.state_of(name, fresh=False) for name in self._names()}
@@ -128,14 +131,22 @@ class FailedAttempt:
             {name: each.why for name, each in held_back(context, due, self.reached, acts=acts).items()} if due else {}
         )
         for node in self._among([name for name in due if acts and name not in held]):
-            if not drain_for_a_fault(context, scheduler, node, due[node.name]):
-                held[node.name] = f"it has {due[node.name]} and is not drained: another command has it"
+            if why_not := self._drain(scheduler, node, due[node.name]):
+                held[node.name] = f"it has {due[node.name]} and is not drained: {why_not}"
         drained = tuple(name for name in due if name not in held)
         # With more silent than answering, it may be our network that is down.
         doubted = {*verdict.faulty_hosts, *held, *(self._silent if len(self._silent) <= len(self.reached) else ())}
+        doubted |= {host} if (host := settling.repeated_host(verdict, self.earlier)) else set()
         in_service = {name for name, state in states.items() if state and state.takes_jobs} - set(drained)
         avoided = tuple(name for name, node in self._nodes.items() if node.name in doubted & in_service)
         return TakenOut(drained, avoided, held)
+
+    def _drain(self, scheduler: Scheduler, node: Node, cause: str) -> str | None:
+        """Returns why not. The job need not wait for a drain that `watch` can try again."""
+        try:
+            return None if drain_for_a_fault(self._context, scheduler, node, cause) else "another command has it"
+        except SchedulerError as error:
+            return str(error).rstrip(".")
 
     def _names(self) -> list[str]:
         return [node.name for node in self._nodes.values()]

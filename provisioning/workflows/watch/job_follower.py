@@ -1,5 +1,6 @@
 """One look at a watched job. All that it remembers is in the journal, so any command can take the next look."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -39,7 +40,7 @@ class JobLook:
         self._scheduler = context.plain_scheduler()
 
     def take(self) -> Seen:
-        if (job := ask_for(self._context, self._id)) is None:
+        if (job := ask_for(self._context, self._id, is_exact=True)) is None:
             if self._watched.since and not self._watched.ended_at:
                 self._say("has ended, and Slurm has forgotten how")
                 self._keep(state=_FORGOTTEN, ended_at=self._context.clock.now(), is_restarting=False)
@@ -72,7 +73,11 @@ class JobLook:
         attempts, before = self._watched.attempts, self._watched.state
         is_requeued = bool(attempts) and job.attempt > attempts[-1].attempt
         if self._watched.is_restarting and not is_requeued and job.state in (JobState.RUNNING, JobState.FAILED):
-            # The order never reached Slurm, and the job may be well again.
+            # The order never reached Slurm, or was refused. The verdict stands, unless the job has changed since.
+            if self._is_still_due(job):
+                if self._acts:
+                    self._slurm.requeue_and_hold(job)
+                return
             self._keep(is_restarting=False, interruptions=self._watched.interruptions[:-1])
         if job.state is JobState.ENDING:
             # A suspended job is silent, and no stall.
@@ -94,9 +99,26 @@ class JobLook:
         else:
             self._at_its_end(job)
 
+    def _is_still_due(self, job: Job) -> bool:
+        last = self._watched.interruptions[-1]
+        if job.state is JobState.FAILED:
+            return not last.is_stall and not self._is_too_late(job)
+        before = self._watched.read_to
+        self._read_on(job)
+        return last.is_stall and self._watched.read_to == before and self._watched.state == job.state_name
+
+    def _is_too_late(self, job: Job) -> bool:
+        now = self._context.clock.now()
+        return not self._is_named and now - (job.ended_at or now) > _TOO_LATE
+
     def _begin_attempt(self, job: Job) -> None:
         now, watched = self._context.clock.now(), self._watched
+        # Before the first attempt, another job may still have been appending to the log.
+        is_marked = bool(watched.attempts) and watched.state == "PENDING" and set(job.logs) <= set(watched.read_to)
+        names_it = re.compile(rf"(?<!\d){job.array_task or job.id}(?!\d)[^/]*$").search
+        is_new = not job.attempt and all(map(names_it, job.logs))
         progress = Progress(job.attempt, job.started_at or now, job.nodes, seen_at=now, wrote_at=now)
+        progress = replace(progress, may_be_old=not (is_marked or is_new))
         since = watched.since if watched.attempts else now
         self._keep(attempts=(*watched.attempts, progress), marks=watched.read_to, since=since)
         self._say(f"{'is on' if job.state is JobState.RUNNING else 'was on'} {fold(job.nodes)} (attempt {job.attempt})")
@@ -157,7 +179,7 @@ class JobLook:
                 self._read_on(job)
         if job.state is JobState.FAILED and has_run and not self._is_known(is_stall=False):
             attempt = FailedAttempt(self._context, job, self._watched)
-            is_old = not self._is_named and now - (job.ended_at or now) > _TOO_LATE
+            is_old = self._is_too_late(job)
             too_late = "it failed over five minutes ago, so its owner may have submitted it again" if is_old else None
             self._act_on(job, attempt, attempt.judge(is_stall=False), too_late)
         if not self._watched.is_restarting:
@@ -169,7 +191,7 @@ class JobLook:
     def _after_slurms_requeue(self, job: Job) -> None:
         """Or a person's, whose hold and start time stay as they are."""
         attempt = FailedAttempt(self._context, job, self._watched)
-        interruption = attempt.judge(is_stall=False)
+        interruption = attempt.judge(is_stall=False, needs_logs=False)
         self._record(interruption, self._take_out(attempt, interruption), "It was requeued, but not by rackctl.")
         self._keep(is_restarting=self._acts and has_failed(interruption.verdict) and not job.is_held_by_requeue)
 
@@ -189,7 +211,7 @@ class JobLook:
         why_not = why_not or why_not_restart(job, interruption.verdict, self._watched.attempts, attempt.earlier, most)
         if not why_not and self._acts:
             # The check of the nodes took a while, and a requeue would revive a job that was cancelled meanwhile.
-            now = ask_for(self._context, job.id)
+            now = ask_for(self._context, job.id, is_exact=True)
             if now is None or (now.state, now.attempt) != (job.state, job.attempt):
                 why_not = f"it is {now.state_name if now else _FORGOTTEN} by now"
         restart = "It is restarted." if self._acts else "With --act it would be restarted."
@@ -216,10 +238,10 @@ class JobLook:
 
     def _while_pending(self, job: Job) -> None:
         watched = self._watched
-        if watched.attempts and (watched.is_restarting or watched.state != job.state_name):
-            # What the last attempt wrote as it ended is no part of the next.
+        if watched.is_restarting or watched.state != job.state_name:
+            # What an earlier attempt or job wrote into its log is no part of the next.
             with suppress(OSError):
-                logs = JobLogs(self._context, job, watched.attempts[-1].nodes)
+                logs = JobLogs(self._context, job, watched.attempts[-1].nodes if watched.attempts else ())
                 self._keep(read_to=logs.read_on(watched.read_to).ends)
         self._keep(state=job.state_name, ended_at=None, has_failed=False)
         restarts = watched.is_restarting and self._acts
@@ -235,6 +257,14 @@ class JobLook:
             if job.is_held_by_requeue:
                 self._slurm.release(job)
             self._keep(is_restarting=False)
+        elif job.reason == "BadConstraints" and self._acts:
+            self._allow_doubted_nodes(job)
+
+    def _allow_doubted_nodes(self, job: Job) -> None:
+        """Too few others are left, and Slurm would hold the job for ever."""
+        if ours := {name for each in self._watched.interruptions for name in each.avoided} & {*job.excluded_nodes}:
+            self._slurm.allow(job, ours)
+            self._say(f"cannot start without {fold(ours)}, so it may run there again")
 
     def _is_out(self, name: str) -> bool:
         state = scheduler.state_of(name, fresh=False) if (scheduler := self._scheduler) else None

@@ -8,7 +8,7 @@ from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.drivers.schedulers.slurm_jobs import has_word, is_a_job_id
 from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.node import Node
-from provisioning.model.training import WatchedJob
+from provisioning.model.training import JobState, WatchedJob
 from provisioning.site.folder import Site
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.executor import Executor, Task
@@ -77,8 +77,10 @@ class _JobTask:
         return seen
 
     def _is_still_opted_in(self, context: Context) -> bool:
-        job = ask_for(context, self._id)
-        return job is None or has_word(job.comment, OPT_IN)
+        job, watched = ask_for(context, self._id, is_exact=True), context.journal.jobs.get(self._id)
+        if job is None or has_word(job.comment, OPT_IN):
+            return True
+        return bool(watched and watched.is_restarting) and job.state in (JobState.PENDING, JobState.ENDING)
 
     def close(self) -> None:
         """It holds nothing between two looks."""
@@ -140,7 +142,9 @@ class OptedInJobs:
         """A `watch` of only some nodes could not answer for a job's others."""
         if not context.settings.scheduler.slurm or len(self._choose(context)) < len(context.site.nodes):
             return []
-        return context.slurm_jobs.opted_in(OPT_IN)
+        # A `job watch` that was killed during a restart has left its job held.
+        held = (each.id for each in context.journal.jobs.all() if each.is_restarting)
+        return list(dict.fromkeys([*context.slurm_jobs.opted_in(OPT_IN), *held]))
 
 
 @dataclass(frozen=True)
