@@ -50,7 +50,7 @@ def install_ansible(folder):
 @contextmanager
 def running_relay(ansible_folder, private_key, *options):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        relay = RelayContainer(f"rackctl-relay-{uuid.uuid4().hex[:8]}", free.getsockname()[1])
+        relay = RelayContainer(f"rackctl-relay-{uuid.uuid4().hex[:8]}", port=free.getsockname()[1])
     public_key = subprocess.run(["ssh-keygen", "-y", "-f", private_key], check=True, capture_output=True, text=True)
     try:
         # On the host's network, where the lab's nodes have their loopback addresses.
