@@ -46,6 +46,11 @@ def summary(result):
     return [(each["findings"][0]["cause"], each["drained"]) for each in result.json["interruptions"]]
 
 
+def culprit_hosts(verdict):
+    """srun may end torchrun before it has named the rank."""
+    return [each["host"] for each in verdict["culprits"]]
+
+
 def test_torchrun_goes_on_from_its_checkpoint_and_only_a_hardware_fault_drains_a_node(cluster):
     lab, job = cluster.lab, cluster.submit_the_example("--nodelist=gpu001,gpu002")
     watching = cluster.watch(job, "--act")
@@ -65,23 +70,23 @@ def test_torchrun_goes_on_from_its_checkpoint_and_only_a_hardware_fault_drains_a
     assert cluster.drained() == []
 
     lab.inject("gpu002", "gpu.xid")
-    os.kill(cluster.rank_on(job, "gpu002"), signal.SIGABRT)
+    os.kill(cluster.rank_on(job, "gpu002"), signal.SIGSEGV)
     fourth = wait_for_step(cluster, job, 3, 1)
     assert (cluster.drained(), fourth.nodes) == (["gpu002,rackctl:gpu.xid"], ("gpu001", "gpu003"))
     starts = [each.resumed_from for each in (second, third, fourth)]
     assert starts == sorted(set(starts)) and {each % 10 for each in starts} == {1} and starts[0] > 1
     why = lab.run("job", "why", job).json
-    assert (why["class"], why["culprits"]) == ("hardware", [{"rank": 1, "host": "gpu002"}])
+    assert (why["class"], culprit_hosts(why)) == ("hardware", ["gpu002"])
 
     cluster.slurm.run(f"scancel {job}")
     result = finish(watching)
 
     assert (result.status, cluster.shown(job, "State,RestartCnt")) == (0, "CANCELLED 3"), result.err
     assert summary(result) == [("job.rank_killed", []), ("job.hang", []), ("job.node_fault", ["gpu002"])], result.err
-    assert result.json["interruptions"][0]["culprits"] == [{"rank": 1, "host": "gpu002"}]
+    assert culprit_hosts(result.json["interruptions"][0]) == ["gpu002"]
     assert 0 < result.json["effective_seconds"] < result.json["watched_seconds"]
     saved = [(lab.folder / f".rackctl/jobs/{job}/attempt-{each}/logs/stdout.log").read_text() for each in range(3)]
-    assert [("SIGKILL" in each, "SIGABRT" in each) for each in saved] == [(True, False), (False, False), (False, True)]
+    assert [(": -9)" in each, ": -11)" in each) for each in saved] == [(True, False), (False, False), (False, True)]
     assert lab.tickets() == [("gpu002-1", "open", "gpu.xid")]
     lab.run("report")
     assert "1 job.rank_killed, 1 job.hang, 1 job.node_fault" in section(lab, "jobs")
@@ -103,9 +108,11 @@ def test_what_is_not_restarted(cluster):
     lab, slurm = cluster.lab, cluster.slurm
     fruitless = cluster.submit("exit 1")
     refusing = cluster.submit("exit 1", "--no-requeue")
-    stopped = cluster.submit("srun sh -c 'echo step 5; touch started; sleep 600'")
-    watching = {job: cluster.watch(job, "--act") for job in (fruitless, refusing, stopped)}
+    (cluster.folder / "all.log").write_text("ValueError: of an earlier job\nsrun: error: gpu001: task 0: Killed\n")
+    appending = "--output=all.log --open-mode=append"
+    stopped = cluster.submit("echo step 5; srun sh -c 'touch started; sleep 600'", appending)
     wait_until((cluster.folder / "started").exists)
+    watching = {job: cluster.watch(job, "--act") for job in (fruitless, refusing, stopped)}
     slurm.run(f"scancel {stopped}.0")
 
     outcomes = {job: finish(each).json["interruptions"][-1]["outcome"] for job, each in watching.items()}

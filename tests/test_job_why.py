@@ -1,5 +1,6 @@
 """`job why` on real jobs' files, on damaged ones and on made-up ones."""
 
+import json
 import os
 import pickle
 import random
@@ -121,3 +122,10 @@ def test_the_one_rank_that_did_not_complain_is_a_suspect_until_the_dumps_prove_i
 
     assert (from_the_log.culprits, ranks(from_the_log.suspects), from_the_log.last_step) == ((), [9], last)
     assert ranks(why(tmp_path).culprits) == [9]
+
+
+def test_a_report_that_jq_has_sorted_reads_the_same(tmp_path):
+    report = reference("training/ncclras/missing-rank.json")
+    (tmp_path / report.name).write_text(json.dumps(json.loads(report.read_text()), sort_keys=True))
+
+    assert ranks(why(tmp_path).culprits) == [1]

@@ -70,7 +70,7 @@ class Cluster:
 
     def steps(self, job):
         log = self.folder / f"slurm-{job}.out"
-        return [int(each) for each in re.findall(r"(?m)^step (\d+) loss", log.read_text() if log.exists() else "")]
+        return [int(each) for each in re.findall(r"(?m)^0: step (\d+) loss", log.read_text() if log.exists() else "")]
 
     def rank_on(self, job, node):
         wanted = {

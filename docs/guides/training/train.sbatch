@@ -9,5 +9,5 @@
 FIRST_NODE=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 export FIRST_NODE
 
-srun --kill-on-bad-exit=1 bash -c 'exec torchrun --nnodes "$SLURM_NNODES" --node_rank "$SLURM_NODEID" \
+srun --label --kill-on-bad-exit=1 bash -c 'exec torchrun --nnodes "$SLURM_NNODES" --node_rank "$SLURM_NODEID" \
   --nproc_per_node "${RANKS_PER_NODE:-8}" --master_addr "$FIRST_NODE" --master_port 29500 train.py'

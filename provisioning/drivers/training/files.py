@@ -27,6 +27,7 @@ _ALL_ENDS, _SHORTEST_END = 2**22, 2**12
 _SAME_FAILURE = 120
 """Seconds within which the logs of two hosts tell of one failure."""
 _OF_A_DUMP = re.compile(rb'"(?:pg_config|pg_status|entries)"\s*:')
+_OF_A_REPORT = re.compile(r'"(?:nccl_version|communicators|owns_gil)"\s*:')
 _RANK_IN_A_NAME = re.compile(r"(?i)(?<![a-z])(?<!local_)(?<!node_)rank[_-]?(\d{1,7})(?!\d)")
 _HOST_IN_A_NAME = re.compile(
     r"(?!rank|slurm|job|std|log|out|err|run|att|dump|stack|trace|pid|proc|py|train)[a-z][a-z-]*\d{2,}"
@@ -78,7 +79,8 @@ class JobFiles:
         self._logs: list[_Log] = []
         self._families = Counter(re.sub(r"\d+", "0", name) for name in {_stem(each) for each in files})
 
-    def read(self) -> JobEvidence:
+    def read(self, *, only_the_last: bool = False) -> JobEvidence:
+        """Of the last attempt that failed. With `only_the_last`, of the last even if it has not."""
         evidence = self._evidence
         for path in self._files:
             try:
@@ -88,7 +90,7 @@ class JobFiles:
             except RackctlError as error:
                 evidence.unread.append(str(error))
         self._add_dumps()
-        self._add_logs()
+        self._add_logs(only_the_last=only_the_last)
         self._add_timings()
         evidence.kinds = dict(self._kinds)
         return evidence
@@ -115,7 +117,7 @@ class JobFiles:
     def read_text(self, blocks: Iterator[str], path: Path) -> None:
         first, evidence = next(blocks, ""), self._evidence
         own, head = self._owner(path, first), first[:_START]
-        is_json = re.match(r'\s*(\[\s*\{\s*"pid"|\{\s*"nccl_version")', head)
+        is_json = re.match(r'\s*\[?\s*\{\s*"', head) and _OF_A_REPORT.search(head)
         if is_json or stacks.THREAD.search(head) or ras.SIGN.search(head) or stacks.PS_HEADING.search(head):
             for block in blocks:
                 first += block
@@ -193,9 +195,10 @@ class JobFiles:
         if self._timings.files:
             self._kinds[TIMES] = self._timings.files
 
-    def _add_logs(self) -> None:
+    def _add_logs(self, *, only_the_last: bool) -> None:
         """Of each log, the last attempt that failed, unless another log shows a later one."""
-        evidence, chosen = self._evidence, [(log, _last_failed(log.attempts)) for log in self._logs]
+        evidence = self._evidence
+        chosen = [(log, len(log.attempts) - 1 if only_the_last else _last_failed(log.attempts)) for log in self._logs]
         earlier = [each.last_at for log, at in chosen for each in log.attempts[:at] if each.last_at]
         latest = max((log.attempts[at].last_at or 0 for log, at in chosen), default=0)
         hosts_of_tasks: dict[int, Worker] = {}

@@ -35,9 +35,11 @@ def why_of_files(context: Context | None, paths: Sequence[Path]) -> JobVerdict:
     return _with_the_nodes(context, verdict, sorted(hosts), Period.before(max(each.stat().st_mtime for each in files)))
 
 
-def judge_files(context: Context, files: Sequence[Path]) -> tuple[JobVerdict, JobEvidence]:
+def judge_files(
+    context: Context, files: Sequence[Path], *, only_the_last: bool = False
+) -> tuple[JobVerdict, JobEvidence]:
     names = names_by_address(context)
-    evidence = JobFiles(files, names).read()
+    evidence = JobFiles(files, names).read(only_the_last=only_the_last)
     return judge_job(evidence, names), evidence
 
 

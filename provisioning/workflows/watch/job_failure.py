@@ -66,7 +66,9 @@ class FailedAttempt:
         with nullcontext() if needs_logs else suppress(OSError):
             JobLogs(context, self._job, self._progress.nodes).save(self.folder / "logs", attempt, self._watched.marks)
         folders = [self.folder / "logs", *(self.folder.glob("stall") if is_stall else ())]
-        verdict = self._as_a_failure(judge_files(context, files_in(folders))[0], is_stall=is_stall)
+        # A log that several jobs append to can hold an earlier one's error.
+        verdict, _ = judge_files(context, files_in(folders), only_the_last=True)
+        verdict = self._as_a_failure(verdict, is_stall=is_stall)
         names = tuple(node.name for node in self._nodes.values())
         if settling.has_failed(verdict):
             verdict = settling.with_the_history(self._with_the_nodes(verdict), names, self.earlier)

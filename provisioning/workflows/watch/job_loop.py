@@ -131,7 +131,8 @@ class OptedInJobs:
     def _new_tasks(self, say: Say, how: _How) -> list[_JobTask]:
         # The pass reports a scheduler that cannot be asked, and a site that cannot be opened.
         with suppress(SchedulerError, RackctlError, OSError), self._new_context() as context:
-            self._interval = context.settings.jobs.interval
+            settings = context.settings
+            self._interval = settings.jobs.interval if settings.scheduler.slurm else settings.watch.interval
             self._tasks = {job: task for job, task in self._tasks.items() if not task.has_ended}
             new = [job for job in self._ids(context) if job not in self._tasks]
             self._tasks |= {job: _JobTask(self._new_context, job, say, how) for job in new}
