@@ -56,7 +56,8 @@ def restart(folder: Path, options: argparse.Namespace) -> bool:
     from tests.training_jobs import cluster_of
 
     times = []
-    with LabInThread(folder / "site", nodes=options.rounds + 2, installed=True, speed=1) as lab:
+    # The circuit breaker lets half of the nodes be drained.
+    with LabInThread(folder / "site", nodes=2 * options.rounds + 1, installed=True, speed=1) as lab:
         in_service(lambda **_: lab)
         with cluster_of(lab, folder / "jobs", shows_log=False) as cluster:
             lab.edit(jobs={"interval": 10})
