@@ -43,6 +43,8 @@ class Symptom(StrEnum):
     NAN = auto()
     KILLED = auto()
     CRASHED = auto()
+    ABORTED = auto()
+    """By SIGABRT, with which NCCL's watchdog also ends a rank that only waited."""
     TRANSPORT = auto()
     NCCL_ERROR = auto()
     DESYNC = auto()

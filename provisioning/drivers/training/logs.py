@@ -11,7 +11,7 @@ from provisioning.model.training import Symptom, Worker
 
 # A plain search for each is several times faster than one pattern, and most lines of a log have none of them.
 _WORDS = (
-    *("rror", "Exception", "Assertion", "atchdog", "dump signal", "NCCL WARN", "nranks", "nRanks", "what():"),
+    *("rror", "Exception", "Assertion", "atchdog", " signal", "NCCL WARN", "nranks", "nRanks", "what():"),
     *(
         "exitcode",
         "   : ",
@@ -22,6 +22,7 @@ _WORDS = (
         "Timeout at collective",
     ),
     *("orld size", "orld_size", "WORLD_SIZE", "Timed out", "Connection closed by"),
+    *("terminated with code", ": line ", "Unexpected result", "(local_rank"),
 )
 _WAITERS = (Symptom.WAITED, Symptom.PEER_GONE, Symptom.NCCL_ERROR)
 _STARTS_ANEW = re.compile(r"Node failure on|\*\*\* JOB \S+ ON \S+ CANCELLED")

@@ -5,10 +5,11 @@ import re
 from provisioning.model.training import Symptom
 
 _EXCEPTION = re.compile(
-    r"\s*(?:what\(\): |(?:[\w.]{1,120}\.)?(?P<name>[A-Z]\w{0,60}(?:Error|Exception|Interrupt))(?::|$))"
+    r"(?:\[?\d{4}-\d\d-\d\d[T ][\d:.,]{8,18}Z?\]? )?\s*"
+    r"(?:what\(\): |(?:[\w.]{1,120}\.)?(?P<name>[A-Z]\w{0,60}(?:Error|Exception|Interrupt)|Exception(?=:))(?::|$))"
 )
 _OF_A_LAUNCHER = re.compile(
-    r"ChildFailedError|SignalException|ProcessExitedException|ProcessRaisedException|CalledProcessError"
+    r"ChildFailedError|SignalException|ProcessExitedException|ProcessRaisedException"
     r"|KeyboardInterrupt|DataLoader worker .{0,60} Terminated"
 )
 # The first that fits decides.
@@ -16,23 +17,39 @@ _ANYWHERE = (
     (Symptom.ECC, r"uncorrectable ECC error|cudaErrorECCUncorrectable|CUDA_ERROR_ECC_UNCORRECTABLE"),
     (Symptom.ASSERTION, r"block: \[[\d,]+\], thread: \[[\d,]+\] Assertion|CUDA error: device-side assert triggered"),
     (Symptom.GPU_OOM, r"CUDA out of memory\. Tried to allocate"),
-    (Symptom.MISMATCH, r"Detected mismatch between collectives|Forward order differs across ranks"),
+    (
+        Symptom.MISMATCH,
+        r"Detected mismatch between collectives|Forward order differs across ranks|op\.preamble\.length <= op\.nbytes"
+        r"|DDP expects same model .{0,100}inconsistent [1-9]|appears not to match (?:sizes|strides) of the same param",
+    ),
+    (Symptom.PYTHON_ERROR, r"CUDA error: (?:no kernel image is available|invalid configuration argument)"),
+    (Symptom.NAN, r"rerun_state_machine:Unexpected result (?:nan|-?inf) "),
     (Symptom.TRANSPORT, r"Got (?:completion|CQE) .{0,100}(?:status[= ]|error )|Got async (?:fatal )?(?:event|error)"),
     (
         Symptom.GPU_ERROR,
-        r"CUDA error: \S|[Cc]uda failure (?:\d+ )?'|cudaError[A-Z]|CUBLAS_STATUS_(?:EXEC|INTERNAL)|CUDNN_STATUS_EXEC"
-        r"|unhandled cuda error",
+        r"CUDA error: (?!driver shutting down)\S|[Cc]uda failure (?:\d+ )?'|(?<!Search for `)cudaError[A-Z]"
+        r"|CUBLAS_STATUS_(?:EXEC|INTERNAL)|CUDNN_STATUS_EXEC|unhandled cuda error",
     ),
     (Symptom.DESYNC, r"\[[\d, ]+\] finished collective #\d+, but didn't join| - \[\d+\] Timeout at collective"),
     (
         Symptom.WAITED,
         r"Watchdog caught collective operation timeout|Timed out waiting \d+ms|Received a dump signal"
-        r"|[Tt]imeout\) detected by watchdog|Timeout at NCCL work|watchdog got stuck|Application timeout caused pair",
+        r"|[Tt]imeout\) detected by watchdog|Timeout at NCCL work|watchdog got stuck|Application timeout caused pair"
+        r"|Observed flight recorder dump signal|due to ProcessGroupNCCL watchdog hang"
+        r"|(?:failed to pass|successfully reached) monitoredBarrier"
+        # A count of 0 is what the exchange leaves when it has not finished.
+        r"|DDP expects same model .{0,100}inconsistent 0 ",
     ),
     (
         Symptom.PEER_GONE,
         r"Connection (?:closed|reset) by (?:remote )?peer|remote process exited|ncclRemoteError"
         r"|NCCL communicator was aborted",
+    ),
+    # A crash handler's or the shell's words. Only the launcher tells whose end came first.
+    (
+        Symptom.EXITED,
+        r"\] Caught signal \d+ \(|\*\*\* Process received signal|Fatal Python error: (?:Segm|Abort|Bus|Illegal)"
+        r"|: line \d+: +\d+ (?:Killed|Segmentation fault|Bus error|Aborted) .{0,200}(?:python|torchrun|deepspeed)",
     ),
 )
 _IN_AN_EXCEPTION = (

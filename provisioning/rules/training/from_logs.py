@@ -31,7 +31,7 @@ Events = Mapping[Symptom, Sequence[LogEvent]]
 def by_symptom(evidence: JobEvidence, placement: Placement) -> Events:
     """An error that the job outlived counts only if nothing else explains its end."""
     events = [each for each in evidence.events if not each.is_outlived]
-    if events and all(each.symptom in (Symptom.EXITED, Symptom.PEER_GONE) for each in events):
+    if events and all(each.symptom in (Symptom.EXITED, Symptom.ABORTED, Symptom.PEER_GONE) for each in events):
         events = evidence.events
     found = defaultdict(list)
     for each in events:
@@ -139,6 +139,23 @@ def network_errors(events: Events, placement: Placement) -> Iterator[Lead]:
         yield Lead("job.transport_error", _lines(shown), (), [Worker(host=each) for each in sorted(hosts)])
 
 
+def lone_aborts(events: Events, placement: Placement) -> Iterator[Lead]:
+    """NCCL's watchdog aborts ranks that only waited, so an abort counts only if no such line can be its reason."""
+    if any(each in events for each in (Symptom.WAITED, Symptom.DESYNC, Symptom.NCCL_ERROR, Symptom.TRANSPORT)):
+        return
+    unplaced = [each for each in events.get(Symptom.PEER_GONE, ()) if each.worker.rank is None]
+    if any("NCCL" in each.line or "what():" in each.line for each in unplaced):
+        return
+    waiting = waiting_ranks(events)
+    if shown := [each for each in events.get(Symptom.ABORTED, ()) if each.worker.rank not in waiting]:
+        workers = placement.all(each.worker for each in shown)
+        ranks = {each.rank for each in workers} - {None}
+        is_alone = len(ranks) == 1 and len(waiting) >= placement.world_size - 1 > 0
+        culprits = [each for each in workers if is_alone and each.rank is not None]
+        suspects = workers if placement.are_few(workers) and not is_alone else ()
+        yield Lead("job.rank_crashed", _lines(shown), culprits, suspects)
+
+
 def only_victims(events: Events, evidence: JobEvidence, placement: Placement) -> Iterator[Lead]:
     """What is left when no rank shows a cause of its own."""
     if shown := events.get(Symptom.DESYNC):
@@ -158,7 +175,9 @@ def only_victims(events: Events, evidence: JobEvidence, placement: Placement) ->
     # A rank that waited may be killed before it says so, and a paste may lack it.
     suspects = list(map(Worker, silent)) if waiting and len(silent) * 2 < placement.world_size else []
     lacking = [f"no such line is from {ranks_in_words(silent)}"] if suspects else []
-    if shown := events.get(Symptom.WAITED) or events.get(Symptom.PEER_GONE) or events.get(Symptom.EXITED):
+    # A monitored barrier names who did not come, by the rank within its group.
+    suspects = [each.other for each in events.get(Symptom.WAITED, ()) if each.other and each.other.rank] or suspects
+    if shown := next(filter(None, map(events.get, (*_VICTIMS, Symptom.ABORTED, Symptom.EXITED))), None):
         said = f"{ranks_in_words(waiting)} only waited, or lost a peer" if waiting else None
         cause = "job.hang" if Symptom.WAITED in events else "job.failed"
         yield Lead(cause, [*_lines(shown[:1]), *filter(None, [said]), *lacking], (), suspects)

@@ -66,6 +66,7 @@ def _leads(evidence: JobEvidence, placement: Placement) -> list[Lead]:
         *from_logs.network_errors(events, placement),
         *from_logs.unequal_timeouts(events),
         *(each for each in proofs if not each.culprits and each.cause == "job.mismatch"),
+        *from_logs.lone_aborts(events, placement),
         *from_logs.only_victims(events, evidence, placement),
         *(each for each in proofs if not each.culprits and each.cause != "job.mismatch"),
         *from_processes.standing_counts(evidence.ras),
