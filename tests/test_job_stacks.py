@@ -24,6 +24,7 @@ import pytest
 import yaml
 from jinja2 import Template
 
+from provisioning.drivers.training.captured_files import CapturedFiles
 from provisioning.drivers.training.files import files_in
 from provisioning.drivers.training.ras import launches_in
 from provisioning.journal.journal import Journal
@@ -34,6 +35,7 @@ from provisioning.model.training import Job, JobState, Stack, Worker
 from provisioning.rules.training.movement import stacks_have_moved
 from provisioning.site.folder import load_site
 from provisioning.workflows.context import Context
+from provisioning.workflows.jobs.outdated import drop_outdated, note_step
 from provisioning.workflows.jobs.stacks import capture
 from provisioning.workflows.jobs.why import judge_files
 from tests.harness import BIN, CHECKOUT, need, rackctl, reference, wait_until
@@ -377,6 +379,21 @@ def test_dumps_are_asked_for_and_name_the_late_rank(cluster):
     assert not (cluster.folder / "run").exists()
 
 
+def test_the_dumps_that_a_capture_asked_for_count_only_until_the_next_step(tmp_path):
+    files, saved = CapturedFiles(tmp_path / "attempt/live"), tmp_path / "saved/flight-recorder"
+    note_step(files.folder, 7)
+    saved.mkdir(parents=True)
+    for rank, later in enumerate((b"asked for", b"written at a timeout")):
+        files.add_dump(Worker(rank, "gpu001"), b"asked for")
+        (saved / f"rank_{rank}").write_bytes(later)
+
+    def left_at(step):
+        return drop_outdated(tmp_path / "attempt", saved.parent, step), sorted(each.name for each in saved.iterdir())
+
+    assert left_at(7) == left_at(None) == ([files.folder], ["rank_0", "rank_1"])
+    assert left_at(8) == ([], ["rank_1"])
+
+
 def test_rising_sequence_numbers_are_work_and_leave_no_dump_to_be_judged(cluster):
     cluster.rank(0, RECORDER + WAITS, NUMBER=9, STEP=1, **with_a_recorder(f"{cluster.folder}/"))
     assert (cluster.capture(nodes=("gpu001",)).is_moving, cluster.evidence.dumps) == (True, {})
@@ -474,6 +491,9 @@ def test_the_command_on_torchrun_under_slurm(cluster):
     def stacks(*options):
         return rackctl("job", "stacks", job, "--interval=0", "--site", cluster.site, *options)
 
+    def why_of_the_job():
+        return rackctl("job", "why", job, "--json", "--site", cluster.site).json
+
     def goes_on():
         before = log.read_text().count("step") if log.exists() else 0
         wait_until(lambda: log.exists() and log.read_text().count("step") > before + 5, 300)
@@ -495,8 +515,10 @@ def test_the_command_on_torchrun_under_slurm(cluster):
             assert hanging.out.split("\n\n")[1].startswith("rank 2 on gpu002\n    wait_for_storage (train.py:")
             assert "ranks 0-1,3 on gpu[001-002]\n    all_reduce (" in hanging.out
             assert "Suspects:  rank 2 on gpu002" in hanging.out
+            assert why_of_the_job()["suspects"] == [{"rank": 2, "host": "gpu002"}]
             (folder / "hang").unlink()
             goes_on()
+            assert why_of_the_job()["findings"] == []
 
             stop(pid := int((folder / "pid-1").read_text()))
             stopped = stacks("--json", "--output", folder / "out")

@@ -15,6 +15,7 @@ from provisioning.rules.training import movement
 from provisioning.rules.training.leads import ranks_in_words
 from provisioning.workflows.context import Context
 from provisioning.workflows.jobs.live_nodes import LiveNodes
+from provisioning.workflows.jobs.outdated import last_logged_step, note_step
 
 INTERVAL = 5.0
 _LONGEST_LOOK = 40.0
@@ -41,7 +42,9 @@ def capture(
     """Its files go into `folder/live`, in place of an earlier capture's. `timeout` bounds one question to a node."""
     nodes = LiveNodes(context, job, timeout or min(context.settings.jobs.timeout, _LONGEST_LOOK))
     try:
-        return _Capturing(context, nodes, CapturedFiles(folder / "live"), interval).run()
+        files = CapturedFiles(folder / "live")
+        note_step(files.folder, last_logged_step(context, job))
+        return _Capturing(context, nodes, files, interval).run()
     except OSError as error:
         raise RackctlError(f"The capture cannot be saved in {folder}: {error.strerror}. Mend that first.") from None
 

@@ -15,6 +15,7 @@ from provisioning.rules.training.verdict import judge_job
 from provisioning.workflows.context import Context
 from provisioning.workflows.jobs.evidence import JobLogs, ask_for, folder_of, nodes_named
 from provisioning.workflows.jobs.nodes import NodeCheck, Period, names_by_address
+from provisioning.workflows.jobs.outdated import drop_outdated, last_logged_step
 
 
 def job_id_in(arguments: Sequence[str]) -> str | None:
@@ -78,7 +79,7 @@ def why_of_job(context: Context, job_id: str) -> JobVerdict:
 
 
 def _judge_its_files(context: Context, job: Job, watched: WatchedJob) -> JobVerdict:
-    captured = folder_of(context.site, job.id, job.attempt)
+    kept = folder_of(context.site, job.id, job.attempt)
     with tempfile.TemporaryDirectory(dir=context.site.state_folder) as folder:
         try:
             JobLogs(context, job).save(Path(folder), job.attempt, watched.marks)
@@ -87,7 +88,8 @@ def _judge_its_files(context: Context, job: Job, watched: WatchedJob) -> JobVerd
             raise RackctlError(
                 f"The log of job {job.id}, {logs}, cannot be read: {error.strerror}. Name a copy."
             ) from None
-        return judge_files(context, files_in([Path(folder), *([captured] if captured.exists() else [])]))[0]
+        captures = drop_outdated(kept, Path(folder), last_logged_step(context, job))
+        return judge_files(context, files_in([Path(folder), *captures]))[0]
 
 
 def _with_the_nodes(context: Context, verdict: JobVerdict, hosts: Sequence[str], period: Period) -> JobVerdict:

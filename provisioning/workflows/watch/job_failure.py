@@ -1,6 +1,5 @@
 """One failed attempt of a watched job: its evidence, its verdict, and the nodes that the next must do without."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from provisioning.rules.watch.decisions import own_faults
 from provisioning.workflows.context import Context
 from provisioning.workflows.jobs.evidence import JobLogs, folder_of, nodes_by_name
 from provisioning.workflows.jobs.nodes import NodeCheck, Period
+from provisioning.workflows.jobs.outdated import drop_outdated
 from provisioning.workflows.jobs.stacks import capture
 from provisioning.workflows.jobs.why import as_slurm_saw_it, judge_files
 from provisioning.workflows.node.recording import record_observation
@@ -50,21 +50,14 @@ class FailedAttempt:
         self._silent: set[str] = set()
 
     def is_moving(self) -> bool:
-        """Captures the live job, and keeps that only if it stands still."""
-        if is_moving := capture(self._context, self._job, self.folder / "stall").is_moving:
-            self.discard_evidence()
-        return is_moving
-
-    def discard_evidence(self) -> None:
-        """Of a stall that was none. It would mislead the verdict on a later failure."""
-        for each in ("stall", "logs"):
-            shutil.rmtree(self.folder / each, ignore_errors=True)
+        return capture(self._context, self._job, self.folder / "stall").is_moving
 
     def judge(self, *, is_stall: bool, needs_logs: bool = True) -> Interruption:
         """If it `needs_logs`, raises OSError when they cannot be saved."""
         context, attempt, now = self._context, self._progress.attempt, self._context.clock.now()
         with nullcontext() if needs_logs else suppress(OSError):
             JobLogs(context, self._job, self._progress.nodes).save(self.folder / "logs", attempt, self._watched.marks)
+        drop_outdated(self.folder, self.folder / "logs", self._progress.last_step)
         folders = [self.folder / "logs", *(self.folder.glob("stall") if is_stall else ())]
         # A log that several jobs append to can hold an earlier one's error.
         verdict, _ = judge_files(context, files_in(folders), only_the_last=True)

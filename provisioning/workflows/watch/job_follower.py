@@ -154,7 +154,6 @@ class JobLook:
         if self._read_on(job) and self._present_interruption():
             self._say("has made another step, so it had not stalled")
             self._keep(interruptions=self._watched.interruptions[:-1])
-            FailedAttempt(self._context, job, self._watched).discard_evidence()
         stall_after = self._context.settings.jobs.stall_after
         if not is_stalled(self._watched.attempts, stall_after) or self._is_known(is_stall=True):
             return
@@ -166,9 +165,7 @@ class JobLook:
         if not attempt.reached:
             self._keep(attempts=self._as_just_heard_from())
             raise RackctlError("its log is silent, and none of its nodes answers. Our own network may be down")
-        if self._read_on(job):
-            attempt.discard_evidence()
-        else:
+        if not self._read_on(job):
             self._act_on(job, attempt, interruption)
 
     def _at_its_end(self, job: Job) -> None:
