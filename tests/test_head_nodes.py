@@ -11,6 +11,7 @@ from provisioning.model.profile import Profile
 from provisioning.rules.os_disk import choose_safe_os_disks
 
 HEAD = "profiles/head.yml"
+ON_ONE_DISK = {"os_disk_serial": "a", "os_disk_path": "/dev/disk/by-id/a"}
 
 
 @pytest.mark.parametrize(
@@ -24,6 +25,11 @@ HEAD = "profiles/head.yml"
         ({"a": 1920, "b": 1920, "x": 3840, "y": 3840}, 2, {}, "a b"),
         ({"a": 1920, "b": 1920, "x": 3840}, 2, {}, "drive.os_disk_holds_data"),
         ({"a": 960, "b": 960}, 0, {"os_disk_serial": "a", "data_serials": ["b"]}, "drive.os_disk_holds_data"),
+        ({"a": 960, "added": 960}, 0, ON_ONE_DISK, "drive.os_disk_holds_data"),
+        ({"a": 1920, "added": 1920, "x": 3840}, 1, ON_ONE_DISK, "drive.os_disk_holds_data"),
+        ({"a": 960, "added": 960, "x": 3840}, 1, ON_ONE_DISK, "a added"),
+        # An adopted mirror that has lost a drive.
+        ({"a": 960, "new": 960}, 0, {"os_disk_serial": "a"}, "a new"),
         ({"a": 960, "new": 960}, 0, {"os_disk_serial": "a", "second_os_serial": "b"}, "a new"),
         ({"a": 1920, "new": 1920, "x": 3840}, 1, {"os_disk_serial": "a", "second_os_serial": "b"}, "a new"),
         (

@@ -42,7 +42,9 @@ def holds_data(disk: Disk, disks: Sequence[Disk], state: NodeState, profile: Pro
     wanted, rule = profile.data_drives, profile.os_disk
     assert rule
     large = [each for each in disks if wanted is None or wanted.min_gb is None or wanted.includes(each.size_bytes)]
-    has_its_old_ones = sum(each.serial in state.os_serials for each in disks) >= rule.count
+    # A system that we put on one disk has lost none, though its rule may now ask for two.
+    old_count = 1 if state.os_disk_path and not state.second_os_serial else rule.count
+    has_its_old_ones = sum(each.serial in state.os_serials for each in disks) >= old_count
     # Only the large disks beyond the profile's data drives are meant for the system.
     taken = max(1, min(len(_matching(large, rule)), rule.count))
     return disk in large and (has_its_old_ones or (wanted is not None and len(large) - taken < wanted.count))
