@@ -94,6 +94,15 @@ def test_what_others_have_set_needs_overwrite(lab, arrange, words):
     assert (ranges(lab)[0][1:], networks.boot.gateway) == (tuple(map(str, LEASES)), HOSTS[1])
 
 
+def test_dhcp_is_not_turned_on_for_a_range_of_somebody_else_in_another_subnet_of_the_vlan(lab):
+    networks = lab.floor.region.setup.networks
+    networks.add_subnet(IPv4Network("198.51.100.0/24"), networks.boot.vlan)
+    networks.add_range("dynamic", IPv4Address("198.51.100.20"), IPv4Address("198.51.100.29"))
+    refused = set_up(lab)
+    assert (refused.status, lab.floor.maas.writes) == (2, [])
+    assert "left it off" in refused.json["error"]
+
+
 def test_what_cannot_be_done_is_said_before_any_write(lab):
     networks = lab.floor.region.setup.networks
     networks.add_subnet(IPv4Network("198.51.100.0/24"), networks.add_vlan(7))

@@ -61,7 +61,7 @@ def _networks(maas: Configuration, wanted: Wanted) -> Planned:
         ranges = [one for one in maas.ranges if present and one.subnet_id == present.id]
         if each.leases:
             yield from _leases(each, each.leases, ranges, wanted.nodes, overwrites)
-            yield from _dhcp(maas, each, vlan, ranges, wanted.served_before)
+            yield from _dhcp(maas, each, vlan, wanted.served_before)
         yield from _reservations(each, present, ranges, wanted.nodes)
 
 
@@ -81,10 +81,15 @@ def _fabric_of(maas: Configuration, subnet: WantedSubnet, listed: Iterable[Wante
     return f"As the fabric of {subnet.cidr} in site.yml, write one that MAAS has: {', '.join(by_name) or 'none'}."
 
 
+def _dynamic_ranges_on(maas: Configuration, vlan: Vlan) -> list[IpRange]:
+    """DHCP is turned on for a whole VLAN, and then serves those of all its subnets."""
+    on_it = {each.id for each in maas.installation.subnets if each.vlan_id == vlan.id}
+    return [each for each in maas.ranges if each.kind == "dynamic" and each.subnet_id in on_it]
+
+
 def _foreign_dhcp(maas: Configuration, vlan: Vlan, wanted: Wanted) -> str | None:
     """The gateway, the name servers, the MTU and the ranges are all part of what DHCP hands out."""
-    on_it = {each.id for each in maas.installation.subnets if each.vlan_id == vlan.id}
-    is_ours = any(each.is_ours and each.kind == "dynamic" and each.subnet_id in on_it for each in maas.ranges)
+    is_ours = any(each.is_ours for each in _dynamic_ranges_on(maas, vlan))
     if (vlan.dhcp_on or vlan.is_relayed) and not (is_ours or vlan.id in wanted.served_before):
         return f"somebody else has set up DHCP on {_named(vlan)}"
     return None
@@ -142,9 +147,7 @@ def _leases(
         yield Change(setup.AddRange("dynamic", leases), f"Add the dynamic range {leases}", overwrites)
 
 
-def _dhcp(
-    maas: Configuration, subnet: WantedSubnet, vlan: Vlan | None, ranges: Sequence[IpRange], served: Collection[int]
-) -> Planned:
+def _dhcp(maas: Configuration, subnet: WantedSubnet, vlan: Vlan | None, served: Collection[int]) -> Planned:
     if vlan and (vlan.dhcp_on or vlan.is_relayed):
         return
     racks = [rack for rack, vlans in maas.racks.items() if vlan and vlan.id in vlans]
@@ -154,7 +157,7 @@ def _dhcp(
             "Give one a port, or relay that VLAN in MAAS, or leave out its dynamic_range."
         )
         return
-    dynamic, overwrites = [each for each in ranges if each.kind == "dynamic"], None
+    dynamic, overwrites = _dynamic_ranges_on(maas, vlan), None
     if vlan.other_dhcp_server:
         overwrites = f"{vlan.other_dhcp_server} serves DHCP there already"
     elif vlan.primary_rack or (dynamic and vlan.id in served) or not all(each.is_ours for each in dynamic):
