@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.reports import attention, deferred
+from ansible.module_utils.reports import attention, reported
 from ansible.module_utils.slurm_files import (
     HEADING,
     STATE_FOLDER,
@@ -43,6 +43,7 @@ _UNFINISHED = Path("/var/lib/slurm/rackctl-slurmctld-unfinished")
 """Holds the reasons for which new nodes are to be drained, until slurmctld runs on the new files."""
 _UNITS = ("munge", "slurmctld")
 _MOST_NAMED = 8
+_UNFENCED = "a job can use GPUs that it was not given, since Slurm runs without cgroups; 22.05 and later have them"
 
 
 def _named(names: list[str]) -> str:
@@ -65,8 +66,8 @@ class Controller:
                 f"{SETTINGS}/slurm.conf is not rackctl's, so it was left alone. To join that cluster, take the role "
                 "'slurm' from this host and name it as slurm.controller in site.yml."
             )
-        self.exists, self._present = text is not None, parse(text or "")
-        self.wanted = wanted_config(self._options, socket.gethostname().partition(".")[0], self._present)
+        self.exists, self.present = text is not None, parse(text or "")
+        self.wanted = wanted_config(self._options, socket.gethostname().partition(".")[0], self.present)
         self._files = files_of(self.wanted, self._options["cluster"]["switches"])
         self._files_before, self._key_before = {name: read_text(SETTINGS / name) for name in self._files}, read_key()
         self.changes = [f"change {name}" for name, each in self._files.items() if each != self._files_before[name]]
@@ -96,10 +97,10 @@ class Controller:
     def obstacles(self) -> Iterator[str]:
         if not (self.exists and self.changes):
             return
-        harms = harmed_nodes(self._present, self.wanted, key_changes=self._key_before != self._key)
+        harms = harmed_nodes(self.present, self.wanted, key_changes=self._key_before != self._key)
         if not self._slurmctld.answers():
             removed = [
-                f"remove the partition {each}" for each in self._present.partitions.keys() - self.wanted.partitions
+                f"remove the partition {each}" for each in self.present.partitions.keys() - self.wanted.partitions
             ]
             if (risks := [*harms, *removed]) and not self._options["may_disrupt"]:
                 yield (
@@ -117,7 +118,7 @@ class Controller:
 
     def _reasons_for_new_nodes(self, *, answers: bool) -> dict[str, str]:
         """A renamed node takes its drain along, so that nobody's is lost."""
-        states, members = self._slurmctld.nodes() if answers else {}, self._present.members
+        states, members = self._slurmctld.nodes() if answers else {}, self.present.members
         reasons, earlier = {}, json.loads(read_text(_UNFINISHED) or "{}")
         for node in self._options["cluster"]["nodes"]:
             if (name := node["name"]) in self.wanted.nodes and name not in members:
@@ -153,7 +154,7 @@ class Controller:
             _write(self._files_before)
             return "Correct slurm_settings or site.yml."
         try:
-            before = self._files_before | {"slurm.conf": self._present.on_the_way((), states).text()}
+            before = self._files_before | {"slurm.conf": self.present.on_the_way((), states).text()}
             self._run_on(self._key_before, before)
         except SlurmError:
             return "It does not start on its earlier files either."
@@ -171,12 +172,18 @@ def _converge(module: Any) -> dict[str, Any]:
         return {"changed": True}
     done = controller.start(is_check=is_check) if controller.exists else []
     if obstacles := list(controller.obstacles()):
-        return {"changed": bool(done), **deferred(module, *obstacles)}
+        return {
+            "changed": bool(done),
+            **reported(module, [_UNFENCED] * (not controller.present.fences_gpus), obstacles),
+        }
     if controller.changes and not is_check:
         controller.change()
     done += [*controller.changes, *controller.enable(is_check=is_check)]
-    unfenced = "a job can use GPUs that it was not given, since Slurm runs without cgroups; 22.05 and later have them"
-    return {"changed": bool(done), "done": done, **attention(module, *[unfenced] * (not controller.wanted.fences_gpus))}
+    return {
+        "changed": bool(done),
+        "done": done,
+        **attention(module, *[_UNFENCED] * (not controller.wanted.fences_gpus)),
+    }
 
 
 def main() -> None:

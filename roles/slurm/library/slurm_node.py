@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.reports import attention, deferred
+from ansible.module_utils.reports import attention, reported
 from ansible.module_utils.slurm_files import HEADING
 from ansible.module_utils.slurm_system import SETTINGS, SlurmError, System, comes_true, decoded_key, read_key, write_key
 from ansible.module_utils.text_files import make_folders, read_text, write_text
@@ -154,7 +154,7 @@ def _converge(module: Any) -> dict[str, Any]:
     if module.check_mode and not shutil.which("slurmd"):
         return {"changed": True}
     if node.changes and not options["may_disrupt"] and node.may_run_jobs():
-        return {"changed": False, **deferred(module, *node.changes)}
+        return {"changed": False, **reported(module, [*filter(None, [node.stray_settings()])], node.changes)}
     if node.changes and not module.check_mode:
         node.change()
     done = [*node.changes, *node.start()]
