@@ -159,6 +159,7 @@ def test_only_a_feature_that_is_on_and_not_listed_is_beyond_the_limit():
         ("compatibility\toff\nfeature@draid\tenabled\nfeature@blake3\tdisabled\n", "old", True),
         ("compatibility\toff\nfeature@blake3\tenabled\n", "old", False),
         ("compatibility\tgrub2\n", "old", False),
+        ("readonly\ton\ncompatibility\toff\n", "old", False),
         ("compatibility\toff\n", False, False),
     ],
 )

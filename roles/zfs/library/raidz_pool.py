@@ -122,8 +122,9 @@ class Pool:
         if not (files := [folder / wanted for folder in _FEATURE_SETS if (folder / wanted).is_file()]):
             return
         shown = self._read("zpool", "get", "-H", "-o", "property,value", "all", self._name)
+        may_be_set = "compatibility\toff" in shown.splitlines() and "readonly\ton" not in shown.splitlines()
         # A pool that is past the limit already would only get a lasting complaint in `zpool status`.
-        if "compatibility\toff" in shown.splitlines() and not features_beyond(files[0].read_text(), shown):
+        if may_be_set and not features_beyond(files[0].read_text(), shown):
             self._change("zpool", "set", f"compatibility={wanted}", self._name)
 
     def _create(self, dataset: str, properties: dict[str, Any], existing: list[str]) -> None:
