@@ -1,5 +1,7 @@
 """`job why` on made-up lines in the formats of each launcher."""
 
+import json
+
 import pytest
 
 from provisioning.drivers.training.files import JobFiles
@@ -10,6 +12,8 @@ TIMEOUT = "[E301 10:00:00.1 ProcessGroupNCCL.cpp:1] Watchdog caught collective o
 ECC = "CUDA error: uncorrectable ECC error encountered"
 DDP = "RuntimeError: DDP expects same model across all ranks, but Rank 1 has 9 params, while rank 0 has inconsistent"
 IGNORED = "Exception ignored in: <function Log.__del__>\nTraceback (most recent call last):\nAttributeError: no file"
+TRACEBACK = "Traceback (most recent call last):"
+FINALIZER = f'{TRACEBACK}\n  File "util.py", line 9, in _run_finalizers\nOSError: [Errno 39] Directory not empty'
 
 
 def summary(*codes):
@@ -69,6 +73,12 @@ CASES = {
         *("gpu_fault", [8], []),
     ),
     "two ranks' prefixes on one line": (f"[rank1]:[rank2]:{TIMEOUT}\n" + of([1], "KeyError: 3"), "error", [1], []),
+    "a kernel of Triton": (of([3], "RuntimeError: Triton Error [CUDA]: launch timed out"), "gpu_error", [], [3]),
+    "a lost GPU": (of([3], "RuntimeError: No CUDA GPUs are available"), "gpu_error", [], [3]),
+    "AMD's GPUs": (of([3], "RuntimeError: HIP error: unspecified launch failure"), "gpu_error", [], [3]),
+    "a port that fails": ("n1:7:9 [0] NCCL WARN NET/IB : Got async event : port error", "transport_error", [], [None]),
+    "a task that cannot start": ("slurmstepd: error: execve(): train: Permission denied", "failed", [], []),
+    "an error after a finalizer's": (f"{FINALIZER}\n{TRACEBACK}\nOSError: [Errno 22] Invalid", "error", [], []),
     "an error after an ignored one": (f"{IGNORED}\nKeyError: 3", "error", [], []),
 }
 
@@ -90,6 +100,9 @@ def test_a_failure(text, cause, culprits, suspects, tmp_path):
     "text",
     [
         IGNORED,
+        FINALIZER,
+        f"--- Logging error ---\n{TRACEBACK}\nTypeError: not enough arguments for format string",
+        "n1:7:9 [0] NCCL WARN NET/IB : Got async event : client reregistration",
         "subprocess.CalledProcessError: Command 'git' returned non-zero exit status 128.\nstep 9",
         "Watchdog caught exception: CUDA error: driver shutting down",
         "run.sh: line 9: 81 Killed  nvidia-smi",
@@ -97,3 +110,38 @@ def test_a_failure(text, cause, culprits, suspects, tmp_path):
 )
 def test_noise_at_the_end_of_a_sound_job_is_no_failure(text, tmp_path):
     assert why(text, tmp_path).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("log", "culprits"),
+    [
+        (of((0, 2), "RuntimeError: Timed out waiting 9000ms for recv"), [1, 3]),
+        (of((0, 2, 3), "RuntimeError: Timed out waiting 9000ms for recv"), [1]),
+        (of((0, 2), LOST), []),
+        ("", []),
+    ],
+)
+def test_dumps_from_after_gloos_timeout_name_who_never_came(log, culprits, tmp_path):
+    entry = {"process_group": ["0", "default_pg"], "profiling_name": "gloo:barrier", "retired": True}
+    for rank, calls in enumerate((4, 3, 4, 3)):
+        entries = [entry | {"collective_seq_id": each + 1, "time_created_ns": 10**18 + each} for each in range(calls)]
+        (tmp_path / f"trace_{rank}").write_text(json.dumps({"version": "2.10", "pg_status": {}, "entries": entries}))
+    (tmp_path / "job.log").write_text(f"step 1\n{log}")
+
+    evidence = JobFiles(sorted(tmp_path.iterdir())).read()
+
+    assert len(evidence.dumps) == 4
+    assert [each.rank for each in judge_job(evidence).culprits] == culprits
+
+
+def test_native_frames_and_variables_do_not_hide_the_odd_stack(tmp_path):
+    for rank in range(4):
+        call = "_next_data (torch/utils/data/dataloader.py:9)" if rank == 2 else "barrier (distributed_c10d.py:9)"
+        frames = [f"0x7f{rank}0 (libcuda.so.1)", "poll (poll.c:29)", "wait (libtorch.so)", "call (python3.12)", call]
+        frames += [f"        shape: ({rank}, 8)", "main (train.py:3)"]
+        (tmp_path / f"rank{rank}.txt").write_text("\n    ".join([f'Thread 7{rank} (idle): "MainThread"', *frames]))
+
+    evidence = JobFiles(sorted(tmp_path.iterdir())).read()
+
+    assert {len(each.frames) for each in evidence.stacks} == {2}
+    assert [each.rank for each in judge_job(evidence).culprits] == [2]

@@ -21,6 +21,7 @@ _OF_DEEPSPEED = re.compile(r"exits with return code = (-?\d{1,4})|sigkill_handle
 _OF_SRUN = re.compile(rf"srun: error: ({_HOST}): tasks? ([\d,-]{{1,200}}): (.*)")
 _NODE_FAILURE = re.compile(rf"srun: error: Node failure on ({_HOST})")
 _OOM_KILL = re.compile(r"Detected \d+ oom[-_]kill event")
+_NOT_STARTED = re.compile(r"error: (?:execve\(\): |Task launch for \S+ failed|Application launch failed)")
 _STEPD = re.compile(rf"slurmstepd-({_HOST}): ")
 _CANCELLED = re.compile(r"\*\*\* (JOB|STEP) \S+ ON \S+ CANCELLED AT")
 _OWN_PLACE = re.compile(
@@ -130,6 +131,8 @@ class Attempt:
         elif _OOM_KILL.search(text):
             stepd = _STEPD.search(text)
             self._add(Symptom.HOST_OOM, Worker(host=stepd[1] if stepd else None), line, source)
+        elif found := _NOT_STARTED.search(text):
+            self._add(Symptom.EXITED, Worker(), line, source)
         elif found := _OF_SRUN.search(text):
             self._read_tasks_end(found[1], found[2], found[3], line, source)
         return bool(found) or text.startswith(("srun: ", "slurmstepd"))
@@ -236,9 +239,9 @@ class Attempt:
             self._add(symptom, worker, line, source, operation=work_in(text), other=peer and Worker(host=peer[1]))
 
     def _is_ignored(self, symptom: Symptom | None, line: Line, source: str) -> bool:
-        """An error in a destructor or an exit handler ends nothing."""
+        """An error in a destructor, an exit handler or a call of `logging` ends nothing."""
         key, number = ((line.task, line.host), line.rank), int(source.rpartition(":")[2])
-        if line.text.startswith("Exception ignored "):
+        if line.text.startswith(("Exception ignored ", "--- Logging error ---")):
             self._ignored[key] = [*self._ignored[key][-63:], number]
         elif symptom is Symptom.PYTHON_ERROR and self._ignored.get(key):
             return number - self._ignored[key].pop() <= _LONGEST_IGNORED_TRACEBACK

@@ -27,6 +27,7 @@ _WORDS = (
 _WAITERS = (Symptom.WAITED, Symptom.PEER_GONE, Symptom.NCCL_ERROR)
 _STARTS_ANEW = re.compile(r"Node failure on|\*\*\* JOB \S+ ON \S+ CANCELLED")
 _LOOK_BACK = 2**14
+_LONGEST_TRACEBACK = 2**14
 _STEPS_TO_OUTLIVE = 3
 _MOST_ATTEMPTS = 50
 
@@ -53,6 +54,8 @@ class LogReader:
         for start, end in _lines_with_a_word(block):
             self._pass_over(block, done, start)
             line, done = parse_line(block[start:end]), end
+            if "[Errno " in line.text and _is_of_a_finalizer(block, start):
+                continue
             if self._begins_an_attempt(line):
                 self._begin()
             attempt, count = self.attempts[-1], len(self.attempts[-1].events)
@@ -105,6 +108,12 @@ class LogReader:
             self.dropped += 1
             del self.attempts[0]
         return self.attempts[-1]
+
+
+def _is_of_a_finalizer(block: str, at: int) -> bool:
+    """multiprocessing prints an error of its clean-up and goes on, as data loaders often do on NFS."""
+    since = max(at - _LONGEST_TRACEBACK, 0)
+    return block.rfind("in _run_finalizers", since, at) > block.rfind("Traceback (most", since, at) >= 0
 
 
 def _line_at(block: str, at: int) -> tuple[int, int]:

@@ -16,7 +16,7 @@ _OF_A_LAUNCHER = re.compile(
 _ANYWHERE = (
     (Symptom.ECC, r"uncorrectable ECC error|cudaErrorECCUncorrectable|CUDA_ERROR_ECC_UNCORRECTABLE"),
     (Symptom.ASSERTION, r"block: \[[\d,]+\], thread: \[[\d,]+\] Assertion|CUDA error: device-side assert triggered"),
-    (Symptom.GPU_OOM, r"CUDA out of memory\. Tried to allocate"),
+    (Symptom.GPU_OOM, r"(?:CUDA|HIP) out of memory\. Tried to allocate"),
     (
         Symptom.MISMATCH,
         r"Detected mismatch between collectives|Forward order differs across ranks|op\.preamble\.length <= op\.nbytes"
@@ -24,7 +24,12 @@ _ANYWHERE = (
     ),
     (Symptom.PYTHON_ERROR, r"CUDA error: (?:no kernel image is available|invalid configuration argument)"),
     (Symptom.NAN, r"rerun_state_machine:Unexpected result (?:nan|-?inf) "),
-    (Symptom.TRANSPORT, r"Got (?:completion|CQE) .{0,100}(?:status[= ]|error )|Got async (?:fatal )?(?:event|error)"),
+    (
+        Symptom.TRANSPORT,
+        r"Got (?:completion|CQE) .{0,100}(?:status[= ]|error )"
+        # NCCL also warns of events that break nothing.
+        r"|Got async (?:fatal )?(?:event|error)(?!.{0,20}(?:client rereg|port active|communication estab|SM change))",
+    ),
     (
         Symptom.GPU_ERROR,
         r"CUDA error: (?!driver shutting down)\S|[Cc]uda failure (?:\d+ )?'|(?<!Search for `)cudaError[A-Z]"
@@ -60,6 +65,11 @@ _IN_AN_EXCEPTION = (
         r"|[Ff]ailed to recv|store->get|Socket (?:closed|unexpectedly closed)|/gloo/",
     ),
     (Symptom.NCCL_ERROR, r"NCCL [Ee]rror|DistBackendError|nccl(?:System|Internal)Error"),
+    (
+        Symptom.GPU_ERROR,
+        r"HIP error: |cuda runtime error \(|CUDA (?:driver|unknown) error|Triton Error \[CUDA\]|CUDNN_STATUS_INTERNAL"
+        r"|No CUDA GPUs are available|CUDA driver initialization failed|Unexpected error from cudaGetDeviceCount",
+    ),
     (Symptom.KILLED, r"DataLoader worker .{0,60}(?:is killed by signal: Killed|exited unexpectedly)"),
     (Symptom.STORAGE, r"Input/output error|Stale file handle|Transport endpoint|No space left|Disk quota exceeded"),
     (Symptom.NAN, r"(?i)\bnan\b|non-?finite|found inf\b"),

@@ -12,7 +12,10 @@ from provisioning.model.training import ProcessState, Stack, Worker
 THREAD = re.compile(r'Thread (\w{1,20}) \((?:active|idle)[\w+]*\)(?:: "(.*)")?')
 PS_HEADING = re.compile(r"(?m)^.{0,60}\bPID\b.*\b(?:STAT|S)\b.*\b(?:CMD|COMMAND)\s*$")
 _PROCESS = re.compile(r"Process (\d{1,9}): ")
-_FRAME = re.compile(r"\s+(\S.{0,300} \(.{1,400}\))$")
+# With --locals, a variable's line can end in brackets too.
+_FRAME = re.compile(r"\s+(?!\w+: )(\S.{0,300} \(.{1,400}\))$")
+# With --native. Ranks that spin in the same wait are each caught at another of these frames.
+_NATIVE = re.compile(r"(?:\.so[.\d]*|\.(?:c|cc|cpp|cu|h|hpp|S):\d+|\(python[\d.]*|\(\?)(?::0)?\)$")
 _NO_WORKERS = re.compile(r"_worker_loop |elastic/agent/|launcher/launch\.py|compile_worker")
 _REFUSED = re.compile(r"(?m)^Process (\d{1,9}): .*\n(?:.*\n){0,3}?.*Failed to suspend process")
 _MOST_FRAMES = 200
@@ -38,7 +41,7 @@ def stacks_in_text(text: str, own: Worker) -> list[Stack]:
             if thread[2] == "MainThread":
                 own_pid = pid or (int(thread[1]) if thread[1].isdecimal() else None)
                 heads.append(Worker(own.rank, line.host or own.host, own_pid))
-        elif heads and (frame := _FRAME.match(line.text)):
+        elif heads and (frame := _FRAME.match(line.text)) and not _NATIVE.search(frame[1]):
             frames.append(quoted(frame[1]))
     end_thread()
     return _of_workers(found)
@@ -50,13 +53,12 @@ def stacks_in_json(threads: Any, own: Worker) -> list[Stack]:
     main = (
         each for each in threads if (each["thread_name"] or ("MainThread" if len(threads) == 1 else "")) == "MainThread"
     )
-    return _of_workers(
-        [Stack(replace(own, pid=int(each["pid"])), tuple(map(_frame, each["frames"][:_MOST_FRAMES]))) for each in main]
-    )
+    return _of_workers([Stack(replace(own, pid=int(each["pid"])), _frames(each["frames"])) for each in main])
 
 
-def _frame(body: Any) -> str:
-    return quoted(f"{body['name']} ({body['short_filename'] or body['filename']}:{body['line']})")
+def _frames(bodies: Any) -> tuple[str, ...]:
+    frames = (f"{each['name']} ({each['short_filename'] or each['filename']}:{each['line']})" for each in bodies)
+    return tuple(quoted(each) for each in frames if not _NATIVE.search(each))[:_MOST_FRAMES]
 
 
 def _of_workers(stacks: list[Stack]) -> list[Stack]:

@@ -79,6 +79,27 @@ def stalls(dumps: Dumps, world_size: int, excused: Collection[int]) -> Iterator[
         yield Lead("job.hang", few(stuck))
 
 
+def absent_at_a_timeout(dumps: Dumps, timed_out: Collection[int], waiting: Collection[int]) -> Iterator[Lead]:
+    """Gloo retires a collective that has timed out, so only the log tells that it did not finish."""
+    groups = _groups(dumps)
+    furthest = {name: max(each.last_enqueued for each in states.values()) for name, states in groups.items()}
+    late = {
+        name: {rank for rank, each in states.items() if each.last_enqueued < furthest[name]}
+        for name, states in groups.items()
+    }
+    # A rank that is ahead in any group may have waited there, and been killed before it said so.
+    ahead = {rank for name, states in groups.items() if late[name] for rank in states.keys() - late[name]}
+    absent = {
+        Worker(rank): f"others timed out in number {furthest[name]} of the group {name}, which rank {rank} never called"
+        for name, states in groups.items()
+        if len(late[name]) * 2 <= len(states) and any(each in timed_out for each in states.keys() - late[name])
+        for rank in sorted(late[name] - ahead)
+        if rank not in waiting and not dumps[rank].is_waiting
+    }
+    if absent:
+        yield Lead("job.rank_stuck", few(absent.values()), list(absent))
+
+
 def _has_not_come(dump: Dump, state: GroupState | None, number: int) -> bool:
     """A rank that is late in one group and waits in another is a victim."""
     has_come = state.last_enqueued >= number if state else number in dump.completed

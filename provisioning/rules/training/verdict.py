@@ -52,6 +52,9 @@ def _leads(evidence: JobEvidence, placement: Placement) -> list[Lead]:
     events, dumps = from_logs.by_symptom(evidence, placement), from_dumps.of_this_attempt(evidence.dumps)
     excused = {*from_logs.waiting_ranks(events), *evidence.unread_ranks}
     stalls = list(from_dumps.stalls(dumps, placement.world_size, excused))
+    if not stalls:
+        timed_out = {each.worker.rank for each in events.get(Symptom.WAITED, ()) if each.worker.rank is not None}
+        stalls = list(from_dumps.absent_at_a_timeout(dumps, timed_out, excused))
     others_wait = bool(stalls) or Symptom.WAITED in events
     proofs = [
         *from_processes.stopped_processes(evidence, placement, others_wait=others_wait),
