@@ -95,6 +95,21 @@ def test_a_bluefield_and_a_port_of_two_spellings_boot_and_a_wrong_cable_is_still
     assert lab.report()["violations"] == []
 
 
+def test_a_server_that_goes_off_while_it_is_read_has_no_cable_fault(start_lab):
+    lab = start_lab(installed=True)
+    service, answer = lab.bmc(), lab.bmc().answer
+
+    def switching_off(request):
+        if "EthernetInterfaces" in request.path or "NetworkAdapters" in request.path:
+            lab.server().power_off()
+        return answer(request)
+
+    service.answer = switching_off
+    result = lab.run("audit")
+
+    assert (result.causes("gpu001"), result.nodes["gpu001"]["power"]) == ([], "off")
+
+
 def test_an_idrac10_shows_supplies_heat_and_slots_in_its_newer_resources(start_lab):
     lab = start_lab(idrac=10)
     lab.inject("gpu001", "psu.input_lost", "PSU.Slot.4")

@@ -55,7 +55,8 @@ def test_the_plan_names_the_disk_that_is_erased(lab):
             in lab.run("reimage", "gpu001", answer="n\n").err
         )
         erased = lab.run("reimage", "gpu001", "--plan").json["erases"]
-        assert erased == {"gpu001": {"model": boss.model, "size_bytes": boss.size, "serial": boss.serial}}
+        expected = {"model": boss.model, "size_bytes": boss.size, "serial": boss.serial, "mirrored_with": None}
+        assert erased == {"gpu001": expected}
         stop_the_system(lab)
 
 

@@ -1,12 +1,13 @@
 """Reads a whole server, for an audit, a health check or triage. Writes nothing."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from provisioning.drivers.redfish import parts
 from provisioning.drivers.redfish.control import Control, boot_progress
-from provisioning.drivers.redfish.fields import Resource, health, number, power, text
+from provisioning.drivers.redfish.fields import Resource, health, link, number, power, text
 from provisioning.drivers.redfish.logs import read_log
 from provisioning.drivers.redfish.network import NetworkReader
 from provisioning.drivers.redfish.oem import dell
@@ -14,7 +15,7 @@ from provisioning.drivers.redfish.parts import read_cooling, read_drives, read_g
 from provisioning.drivers.redfish.server import Server
 from provisioning.drivers.redfish.session import Session
 from provisioning.drivers.redfish.tree import READ_FAILURES, Tree
-from provisioning.model.hardware import Cooling, Hardware, Health, Power
+from provisioning.model.hardware import Cooling, Hardware, Health, Link, Nic, NicKind, Power
 from provisioning.model.names import natural_order
 from provisioning.model.triage import Evidence
 
@@ -59,7 +60,7 @@ def _read_server(server: Server, pool: ThreadPoolExecutor) -> Hardware:
             found[name] = tuple(sorted(found[name], key=lambda part: natural_order(part.id)))
     return Hardware(
         bios_version=text(system, "BiosVersion"),
-        power=power(system),
+        power=_power_throughout(server, nics or ()),
         health=_health(system),
         memory_gib=number(system, "MemorySummary", "TotalSystemMemoryGiB") or None,
         failing_subsystems=dell.failing_subsystems(system),
@@ -68,6 +69,15 @@ def _read_server(server: Server, pool: ThreadPoolExecutor) -> Hardware:
         unreadable=unreadable,
         **found,
     )
+
+
+def _power_throughout(server: Server, nics: Sequence[Nic]) -> Power | None:
+    """A server that was switched off during the reading has lost its links, and no cable is to blame."""
+    state, ports = power(server.system), [each for each in nics if each.kind is NicKind.ETHERNET]
+    if state is Power.ON and ports and not any(each.link is Link.UP for each in ports) and (uri := link(server.system)):
+        with suppress(*READ_FAILURES):
+            return power(server.tree.session.get(uri))
+    return state
 
 
 def _sections(server: Server, network: NetworkReader) -> Sections:
