@@ -223,8 +223,9 @@ def test_secrets_reach_no_file_or_output_and_text_stays_text(start_lab):
     lab.edit(bmc={"password": {"env": "MY_BMC"}}, maas={"api_key": {"env": "ANSIBLE_LOOKING_NAME"}})
     lab.replace_in_sheet("r01", "{{ 7*7 }} <b>|\x1b[2J")
     spy = {"content": "{{ rackctl_rack }} {{ lookup('pipe', 'env') }}", "dest": str(lab.folder / "seen")}
+    play = {"hosts": "all", "connection": "local", "gather_facts": False, "tasks": [{"ansible.builtin.copy": spy}]}
     with (lab.folder / "lab/playbook.yml").open("a") as playbook:
-        playbook.write(f"    - ansible.builtin.copy: {json.dumps(spy)}\n")
+        playbook.write(f"- {json.dumps(play)}\n")
 
     result = lab.up(env={"MY_BMC": password, "ANSIBLE_LOOKING_NAME": key})
 
