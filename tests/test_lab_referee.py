@@ -143,7 +143,9 @@ def test_the_referee_notices(start_lab, promise):
 
 
 def test_a_container_that_does_not_start_is_recorded_with_the_reason(start_lab, monkeypatch):
-    backing = Mock(port=2222, image="localhost/rackctl-node-debian:1", **{"boot.side_effect": LabError("no space left on device")})
+    backing = Mock(
+        port=2222, image="localhost/rackctl-node-debian:1", **{"boot.side_effect": LabError("no space left on device")}
+    )
     monkeypatch.setattr("provisioning.lab.floor.Backing", lambda *_: backing)
     lab = start_lab(containers=True, installed=True)
     wait_until(lambda: lab.report()["violations"])
