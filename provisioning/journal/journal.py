@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -238,25 +238,12 @@ class Journal:
     @contextmanager
     def readers_ledger(self, endpoint: str) -> Iterator[OpenLogin | None]:
         """None while another command is reading that BMC, whose login is then not left over."""
-        place = BMC_LEASES + zlib.crc32(endpoint.encode())
-        if not self._leases.take(place):
-            yield None
-            return
-        try:
-            yield OpenLogin(self._database, f"{endpoint} read")
-        finally:
-            self._leases.give_up(place)
+        with self._leases.taking(BMC_LEASES + zlib.crc32(endpoint.encode())) as is_free:
+            yield OpenLogin(self._database, f"{endpoint} read") if is_free else None
 
-    @contextmanager
-    def job_lease(self, job_id: str) -> Iterator[bool]:
+    def job_lease(self, job_id: str) -> AbstractContextManager[bool]:
         """Yields whether it was free."""
-        place = _JOB_LEASES + zlib.crc32(job_id.encode())
-        is_free = self._leases.take(place)
-        try:
-            yield is_free
-        finally:
-            if is_free:
-                self._leases.give_up(place)
+        return self._leases.taking(_JOB_LEASES + zlib.crc32(job_id.encode()))
 
     @contextmanager
     def password_lease(self, endpoint: str, *, to_change_it: bool) -> Iterator[bool]:

@@ -6,7 +6,8 @@ import struct
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from pathlib import Path
 
@@ -74,6 +75,16 @@ class Leases:
         with self._lock:
             set_lock(self._descriptor, fcntl.F_UNLCK, place)
             self._held.discard(place)
+
+    @contextmanager
+    def taking(self, place: int) -> Iterator[bool]:
+        """As `take`, for a while."""
+        is_free = self.take(place)
+        try:
+            yield is_free
+        finally:
+            if is_free:
+                self.give_up(place)
 
     def share(self, place: int) -> bool:
         """Any number can share a lease that nobody has taken."""

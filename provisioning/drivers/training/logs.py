@@ -77,7 +77,7 @@ class LogReader:
                     self._note_step(line, step)
                 if self.attempts[-1] is not attempt:
                     break
-        if end - start > 1 and (step := last_step(block[max(start, end - _LOOK_BACK) : end])) is not None:
+        if end - start > 1 and (step := last_step(block[max(start, end - _LOOK_BACK) : end].splitlines())) is not None:
             self._note_step(None, step)
 
     def _note_step(self, line: Line | None, step: int) -> None:

@@ -1,7 +1,7 @@
 """The lines in which a job says how far it has come."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 STEP = re.compile(
     r"(?i)\b(?:global_step|step|iteration|iter)['\"]?[:= ]{1,12}(\d{1,9})\b(?![.:]\d)|\| *(\d{1,9})/\d+ \[\d"
@@ -15,8 +15,8 @@ def step_in(line: str) -> int | None:
     return int(found[1] or found[2]) if found and not _NO_PROGRESS.search(line) else None
 
 
-def last_step(text: str) -> int | None:
-    return first_step(reversed(text.splitlines()))
+def last_step(lines: Sequence[str]) -> int | None:
+    return first_step(reversed(lines))
 
 
 def first_step(lines: Iterable[str]) -> int | None:

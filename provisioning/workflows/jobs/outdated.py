@@ -4,7 +4,7 @@ import filecmp
 from contextlib import suppress
 from pathlib import Path
 
-from provisioning.drivers.training.steps import first_step
+from provisioning.drivers.training.steps import last_step
 from provisioning.model.training import Job
 from provisioning.workflows.context import Context
 from provisioning.workflows.jobs.evidence import JobLogs
@@ -14,7 +14,7 @@ _NOTE = "last-step.md"
 
 def last_logged_step(context: Context, job: Job) -> int | None:
     with suppress(OSError):
-        return first_step(reversed(JobLogs(context, job).read_on({}).lines))
+        return last_step(JobLogs(context, job).read_on({}).lines)
     return None
 
 

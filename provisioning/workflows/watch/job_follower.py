@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from provisioning.drivers.training.steps import first_step
+from provisioning.drivers.training.steps import first_step, last_step
 from provisioning.model.errors import RackctlError
 from provisioning.model.names import fold
 from provisioning.model.training import Interruption, Job, JobState, Progress, WatchedJob
@@ -39,8 +39,9 @@ class JobLook:
         self._watched = context.journal.jobs.get(job_id) or WatchedJob(job_id)
         self._scheduler = context.plain_scheduler()
 
-    def take(self) -> Seen:
-        if (job := ask_for(self._context, self._id, is_exact=True)) is None:
+    def take(self, job: Job | None) -> Seen:
+        """`job` is as Slurm has shown it since the lease was taken."""
+        if job is None:
             if self._watched.since and not self._watched.ended_at:
                 self._say("has ended, and Slurm has forgotten how")
                 self._keep(state=_FORGOTTEN, ended_at=self._context.clock.now(), is_restarting=False)
@@ -66,8 +67,9 @@ class JobLook:
         self._say_plainly(f"Job {self._id} {text}")
 
     def _keep(self, **changes: object) -> None:
-        self._watched = replace(self._watched, **changes)  # type: ignore[arg-type]
-        self._context.journal.jobs.set(self._id, self._watched)
+        before, self._watched = self._watched, replace(self._watched, **changes)  # type: ignore[arg-type]
+        if self._watched != before:
+            self._context.journal.jobs.set(self._id, self._watched)
 
     def _follow(self, job: Job) -> None:
         attempts, before = self._watched.attempts, self._watched.state
@@ -132,7 +134,7 @@ class JobLook:
         watched, (*earlier, present) = self._watched, self._watched.attempts
         new, now = JobLogs(self._context, job, present.nodes).read_on(watched.read_to), self._context.clock.now()
         if new.ends != watched.read_to:
-            after = after_output(present, first_step(new.lines), first_step(reversed(new.lines)), now)
+            after = after_output(present, first_step(new.lines), last_step(new.lines), now)
             if earlier and present.last_step is None and after.last_step is not None:
                 self._say(f"goes on from step {after.resumed_from}")
         else:

@@ -8,7 +8,7 @@ from provisioning.drivers.schedulers.base import SchedulerError
 from provisioning.drivers.schedulers.slurm_jobs import has_word, is_a_job_id
 from provisioning.model.errors import Cancelled, RackctlError
 from provisioning.model.node import Node
-from provisioning.model.training import JobState, WatchedJob
+from provisioning.model.training import Job, JobState, WatchedJob
 from provisioning.site.folder import Site
 from provisioning.workflows.context import Context
 from provisioning.workflows.engine.executor import Executor, Task
@@ -66,9 +66,12 @@ class _JobTask:
 
     def _look(self, context: Context) -> Seen:
         with context.journal.job_lease(self._id) as is_free:
-            if not (is_free and (self._how.is_named or self._is_still_opted_in(context))):
-                return Seen(has_ended=is_free)
-            seen = JobLook(context, self._id, self._say, acts=self._how.acts, is_named=self._how.is_named).take()
+            if not is_free:
+                return Seen()
+            job = ask_for(context, self._id, is_exact=True)
+            if not (self._how.is_named or self._is_still_opted_in(context, job)):
+                return Seen(has_ended=True)
+            seen = JobLook(context, self._id, self._say, acts=self._how.acts, is_named=self._how.is_named).take(job)
         # `watch` files them in its next pass, within its cap.
         self._owes_tickets |= self._how.is_named and seen.has_checked_nodes
         if self._owes_tickets and not seen.is_restarting:
@@ -76,10 +79,10 @@ class _JobTask:
             file_tickets(context, lights=self._how.acts, asks_bmcs=False)
         return seen
 
-    def _is_still_opted_in(self, context: Context) -> bool:
-        job, watched = ask_for(context, self._id, is_exact=True), context.journal.jobs.get(self._id)
+    def _is_still_opted_in(self, context: Context, job: Job | None) -> bool:
         if job is None or has_word(job.comment, OPT_IN):
             return True
+        watched = context.journal.jobs.get(self._id)
         return bool(watched and watched.is_restarting) and job.state in (JobState.PENDING, JobState.ENDING)
 
     def close(self) -> None:
