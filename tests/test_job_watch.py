@@ -197,6 +197,17 @@ def test_a_job_that_is_cancelled_while_its_nodes_are_checked_stays_cancelled(clu
     assert "It is not restarted: it is C" in result.json["interruptions"][0]["outcome"]
 
 
+def test_a_job_whose_end_is_not_known_is_no_success(cluster):
+    job = cluster.submit("echo step 1; sleep 600")
+    watching = cluster.watch(job)
+    wait_for_step(cluster, job, 0, 1)
+
+    with cluster.intercepting("*squeue*", "echo 'Invalid job id specified' >&2; exit 1"):
+        result = finish(watching)
+
+    assert (result.status, result.json["state"]) == (1, "forgotten by Slurm"), result.err
+
+
 def test_one_task_of_an_array_is_restarted_alone_once_slurm_lets_us(cluster):
     lab = cluster.lab
     script = '[ "$SLURM_ARRAY_TASK_ID-$SLURM_RESTART_COUNT" = 1- ] || exec sleep 600; echo step 7; exit 1'

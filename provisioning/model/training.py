@@ -302,3 +302,4 @@ class WatchedJob:
     """Slurm's last word for it."""
     ended_at: float | None = None
     has_failed: bool = False
+    """Or nobody knows how it has ended."""

@@ -44,7 +44,7 @@ class JobLook:
         if job is None:
             if self._watched.since and not self._watched.ended_at:
                 self._say("has ended, and Slurm has forgotten how")
-                self._keep(state=_FORGOTTEN, ended_at=self._context.clock.now(), is_restarting=False)
+                self._keep(state=_FORGOTTEN, ended_at=self._context.clock.now(), is_restarting=False, has_failed=True)
             return Seen(has_ended=True)
         if not self._is_the_same(job):
             self._watched = WatchedJob(job.id, job.user, job.name, self._context.clock.now())
